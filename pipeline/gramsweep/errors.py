@@ -1,0 +1,16 @@
+"""The error that users can mend, and help with wording it."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """A sweep, file, array or store cannot be used; the message says why and what to do."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> str:
+    """Word the refusal of a name, with the nearest right one or else all of them."""
+    known = list(known)
+    nearest = get_close_matches(name, known, n=1)
+    hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(known)}."
+    return f"unknown {kind} {name!r}. {hint}"
