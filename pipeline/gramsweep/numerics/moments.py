@@ -2,6 +2,8 @@
 
 import math
 
+MOST_DEGREE = 20  # k² shrinks like d^(−2·degree), and must stay a normal float
+
 # arccos(x)/(2π) = √(1−x)·Σ ARCCOS[i]·x^i on [0, 1], to 1e-18: mpmath's 20-term Chebyshev fit.
 ARCCOS = (
     0.25, -0.0341549430918947, 0.014172528453967466, -0.00808392750358248, 0.005360543231055587,

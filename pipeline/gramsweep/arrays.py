@@ -1,0 +1,90 @@
+"""The public functions of users' own arrays."""
+
+from numbers import Integral, Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .errors import InputError, unknown
+from .numerics.backend import Backend, load
+from .numerics.coactivation import Points, Tally
+from .numerics.moments import MOST_DEGREE
+from .numerics.rows import polar
+from .readers import as_rows
+
+
+def _whole(name: str, value: int, low: int, high: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= value <= high:
+        raise InputError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}.")
+    return int(value)
+
+
+def _matrix(values: ArrayLike, name: str) -> np.ndarray:
+    return as_rows(values, name).astype(float, copy=False)
+
+
+def _backend(device: str) -> Backend:
+    if device != "cpu":
+        raise InputError(unknown("device", device, ["cpu"]))
+    return load(device)
+
+
+def _points(X: np.ndarray, device: str) -> tuple[Points, np.ndarray]:
+    import psutil
+
+    if (needed := 20 * len(X) ** 2) > (have := psutil.virtual_memory().total):
+        raise InputError(
+            f"m={len(X):,} needs {needed / 1e9:,.0f} GB, and this machine has {have / 1e9:,.0f} GB."
+        )
+    U, lengths = polar(X)
+    return Points(_backend(device), U), lengths
+
+
+def _at_length(matrix: np.ndarray, lengths: np.ndarray, degree: int) -> np.ndarray:
+    """Carry a kernel from directions to rows of these lengths."""
+    if np.abs(lengths - 1).max() > 4e-16:  # a unit row's length is 1 only to rounding
+        factors = lengths**degree
+        for top in range(0, len(matrix), 64):
+            matrix[top : top + 64] *= np.outer(factors[top : top + 64], factors)
+    return matrix
+
+
+def gram(
+    X: ArrayLike, W: ArrayLike, degree: int = 1, *, subgradient: float = 0.0, device: str = "cpu"
+) -> np.ndarray:
+    """G_n[i, j] = ⟨x_i, x_j⟩ · mean over k of σ′(w_k·x_i)σ′(w_k·x_j), for σ(u) = max(u, 0)^degree.
+
+    X is (m, d) and W is (n, d). Rows are used at the length given. A product that is zero to rounding
+    takes σ′ = `subgradient`, and a zero row of W is active nowhere.
+
+    >>> gram([[1, 0], [0, 2]], [[1, 1], [1, -1]])
+    array([[1., 0.],
+           [0., 2.]])
+    """
+    X, W, degree = _matrix(X, "X"), _matrix(W, "W"), _whole("degree", degree, 1, MOST_DEGREE)
+    if W.shape[1] != X.shape[1]:
+        advice = " Its transpose would fit: give one unit per row." if len(W) == X.shape[1] else ""
+        raise InputError(f"W has shape {W.shape}, but X has d={X.shape[1]} columns.{advice}")
+    if not isinstance(subgradient, Real) or not 0 <= subgradient <= 1:
+        raise InputError(f"subgradient must lie in [0, 1], not {subgradient!r}.")
+    points, lengths = _points(X, device)
+    backend = points.backend
+    total = backend.xp.zeros((len(X), len(X)))
+    tally = Tally(points, degree, float(subgradient), [total])
+    step = max(1, (1 << 21) // W.shape[1] // 4096) * 4096
+    for start in range(0, len(W), step):
+        tally.add(W[start : start + step], unit_rows=False)
+    tally.finish()
+    return _at_length(backend.to_host(backend.weigh(points.K, total, float(len(W)), total)), lengths, degree)
+
+
+def gram_limit(X: ArrayLike, degree: int = 1, *, device: str = "cpu") -> np.ndarray:
+    """G, the limit of `gram(X, W, degree)` for many uniform unit weights. Rows are used at the length given.
+
+    >>> gram_limit([[1, 0], [0, 2]])
+    array([[0.5, 0. ],
+           [0. , 2. ]])
+    """
+    degree = _whole("degree", degree, 1, MOST_DEGREE)
+    points, lengths = _points(_matrix(X, "X"), device)
+    return _at_length(points.backend.to_host(points.limit("uniform", degree)), lengths, degree)

@@ -1,0 +1,165 @@
+"""The command line. Commands import what they need, so that `--help` is quick."""
+
+import signal
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from . import __version__, bundled
+from .errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from .sweep.spec import Spec
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+
+Sweep = Annotated[str, typer.Argument(help="A sweep file, or a bundled name such as table2.")]
+StoreArgument = Annotated[str, typer.Argument(help="A store that `run` wrote.")]
+StoreOption = Annotated[str | None, typer.Option(help="Where results go, in place of the sweep's own store.")]
+Changes = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Set a dotted key to a TOML value: grid.trials=2."),
+]
+Workers = Annotated[
+    int | None, typer.Option(help="Local processes, of one core each. Default: use every core.")
+]
+MemoryLimit = Annotated[
+    str | None, typer.Option(help="Memory per worker, such as 4GB. Default: an equal share.")
+]
+Device = Annotated[str, typer.Option(help="cpu or gpu.")]
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"gramsweep {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
+) -> None:
+    """Spectra and bounds of two-layer ReLU Gram matrices, swept on Dask into xarray."""
+
+
+def _spec(sweep: str, store: str | None, changes: list[str] | None) -> "Spec":
+    from .sweep.spec import load, parse_assignment
+
+    return load(
+        sweep, [*map(parse_assignment, changes or []), *([] if store is None else [("store", store)])]
+    )
+
+
+@app.command()
+def run(
+    sweep: Sweep,
+    store: StoreOption = None,
+    changes: Changes = None,
+    workers: Workers = None,
+    memory_limit: MemoryLimit = None,
+    device: Device = "cpu",
+) -> None:
+    """Run, resume, extend or retry a sweep."""
+    import numpy as np
+    from rich.console import Console
+
+    from .report import summary
+    from .store.layout import AXES
+    from .sweep.cluster import Resources
+    from .sweep.run import execute
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    spec = _spec(sweep, store, changes)
+    outcome = execute(spec, Resources(workers, memory_limit), device)
+    stored, wanted = outcome.store, outcome.wanted
+    places = [np.flatnonzero(wanted.any(tuple(set(range(wanted.ndim)) - {i}))) for i in range(wanted.ndim)]
+    axes = {axis: [stored.layout.axes[axis][i] for i in at] for axis, at in zip(AXES, places, strict=True)}
+    names = summary.headline(
+        [name for name, variable in stored.layout.variables.items() if not variable.along]
+    )
+    if names:
+        table = summary.medians(axes, {name: stored.values(name)[np.ix_(*places)] for name in names})
+        Console(width=None if sys.stdout.isatty() else 200).print(table)
+    before = int(wanted.sum()) - outcome.computed - outcome.failed
+    print(
+        f"{spec.store}: {outcome.computed:,} cells computed, {before:,} already done, {outcome.failed:,} failed"
+    )
+    if outcome.failed:
+        print(*summary.reasons(AXES, stored.failures), sep="\n", file=sys.stderr)
+        raise typer.Exit(1)
+
+
+@app.command()
+def plan(
+    sweep: Sweep,
+    store: StoreOption = None,
+    changes: Changes = None,
+    workers: Workers = None,
+    memory_limit: MemoryLimit = None,
+    device: Device = "cpu",
+) -> None:
+    """Show the cells to do, and their memory, disk and rough time. Computes nothing."""
+    from .store.location import Location
+    from .store.reader import Store
+    from .sweep.cluster import Resources, fit
+    from .sweep.plan import make_plan
+    from .sweep.progress import duration
+    from .sweep.study import resolve
+
+    spec = _spec(sweep, store, changes)
+    planned = make_plan(resolve(spec, device), Store.find(Location(spec.store)))
+    print(f"store        {spec.store}")
+    print(f"cells to do  {planned.cells:,} of {planned.wanted.sum():,}")
+    print(f"quantities   {', '.join(planned.layout.variables)}")
+    print(f"disk         {planned.disk / 1e6:,.2f} MB")
+    if planned.jobs:
+        fitted = fit(planned, Resources(workers, memory_limit))
+        print(f"workers      {fitted.workers}")
+        print(f"peak memory  {fitted.peak / 1e9:,.2f} GB per worker, of {fitted.memory_limit / 1e9:,.2f} GB")
+        print(f"rough time   {duration(2 + planned.seconds / fitted.slots)}")
+
+
+@app.command()
+def status(store: StoreArgument) -> None:
+    """Count a store's done, pending and failed cells, with the reasons for failures."""
+    from .report import summary
+    from .store.layout import AXES, DONE, FAILED, PENDING
+    from .store.reader import Store
+
+    opened = Store.open(store)
+    codes = opened.values("status")
+    done, pending, failed = (int((codes == code).sum()) for code in (DONE, PENDING, FAILED))
+    print(f"{store}: {done:,} done, {pending:,} pending, {failed:,} failed")
+    for paragraph in summary.reasons(AXES, opened.failures):
+        print(paragraph)
+
+
+@app.command()
+def workflows(name: Annotated[str | None, typer.Argument(help="A bundled sweep to print.")] = None) -> None:
+    """List the bundled sweeps, or print one to copy."""
+    texts = {key: path.read_text(encoding="utf-8") for key, path in bundled.workflows().items()}
+    if name is None:
+        for key, text in texts.items():
+            print(f"{key:<16}{text.splitlines()[0].removeprefix('# ')}")
+    elif name in texts:
+        print(texts[name], end="")
+    else:
+        raise InputError(unknown("bundled sweep", name, texts))
+
+
+def main() -> None:
+    """Exit with 0 if all is done, 1 if cells failed, 2 on bad input, and 130 if interrupted."""
+    try:
+        app(prog_name="gramsweep")
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except OSError as error:
+        print(
+            f"error: {error}. Finished cells are kept: mend that and run the same command again.",
+            file=sys.stderr,
+        )
+        sys.exit(2)

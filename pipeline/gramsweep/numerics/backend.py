@@ -1,0 +1,51 @@
+"""What a device must provide. Everything else is written once, against `xp`."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any, Protocol
+
+import numpy as np
+
+Array = Any  # float64 and C-contiguous, on the back end's device
+
+
+class Backend(Protocol):
+    """The names that a back end's module defines."""
+
+    xp: Any  # the array namespace
+    SCRATCH: int  # entries that a temporary block should hold
+    DENSE_BELOW: int  # up to this size a whole spectrum is cheaper than iterating
+    Inputs: Any  # with Counter, exact co-activation counts: see counts.py
+    Counter: Any
+
+    def to_host(self, A: Array) -> np.ndarray: ...
+
+    def cosines(self, X: Array) -> Array:
+        """XXᵀ for unit rows, with a diagonal of exactly 1."""
+
+    def kernel_matrix(self, X: Array, K: Array, degree: int) -> Array:
+        """k(x_i, x_j), in a lower triangle."""
+
+    def pair_sum(self, U: Array, weight: Array, degree: int, start: int) -> float:
+        """Σ weight[i]·weight[j]·k(U[i], U[j])² over i ≥ start and j < i."""
+
+    def add_outer(self, total: Array, F: Array) -> None:
+        """Add FFᵀ to a lower triangle."""
+
+    def weigh(self, K: Array, total: Array, divisor: float, out: Array) -> Array:
+        """Fill and return the symmetric `out` = K∘total/divisor, from leading lower triangles."""
+
+    def cholesky(self, A: Array) -> tuple[Array, int]:
+        """A factor for `solver`, and the size of the largest leading block that has one."""
+
+    def multiplier(self, A: Array, m: int) -> Callable[[np.ndarray], np.ndarray]:
+        """v ↦ A[:m, :m]·v, on host vectors."""
+
+    def solver(self, L: Array, m: int) -> Callable[[np.ndarray], np.ndarray]:
+        """v ↦ A[:m, :m]⁻¹·v, on host vectors."""
+
+
+def load(device: str) -> Backend:
+    """Import a back end, and with it its compiled kernels."""
+    module: Any = import_module(f"{__package__}.{device}")
+    return module

@@ -1,0 +1,40 @@
+"""The CPU back end. `backend.py` says what each name must do."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from . import dense
+from .counts import Counter, Inputs
+from .kernel import kernel_matrix, pair_sum
+from .lapack import add_outer, cholesky
+
+__all__ = ["Counter", "Inputs", "add_outer", "cholesky", "kernel_matrix", "pair_sum"]
+
+xp = np
+to_host = np.asarray
+SCRATCH = 1 << 21
+DENSE_BELOW = 32
+
+
+def cosines(X: np.ndarray) -> np.ndarray:
+    K = np.zeros((len(X), len(X)))
+    add_outer(K, X)
+    dense.mirror(K)
+    np.fill_diagonal(K, 1.0)
+    return K
+
+
+def weigh(K: np.ndarray, total: np.ndarray, divisor: float, out: np.ndarray) -> np.ndarray:
+    dense.weigh(K, total, divisor, out)
+    dense.mirror(out)
+    return out
+
+
+def multiplier(A: np.ndarray, m: int) -> Callable[[np.ndarray], np.ndarray]:
+    return partial(dense.multiply, A)
+
+
+def solver(L: np.ndarray, m: int) -> Callable[[np.ndarray], np.ndarray]:
+    return partial(dense.solve, L)

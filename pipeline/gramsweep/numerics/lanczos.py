@@ -1,0 +1,104 @@
+"""The largest eigenvalue of a symmetric operator, by Lanczos with full reorthogonalisation.
+
+ARPACK does the same job, but restarts, tests for convergence only between restarts, and costs more
+per call than a whole small cell. Here the residual is checked after every product.
+"""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+from numba import boolean, float64, int64
+
+from .compiled import helper, kernel, writes
+
+
+@helper
+def _top(alpha: np.ndarray, beta: np.ndarray, size: int, sign: float, guess: float) -> tuple[float, float]:
+    """The top eigenvalue of `sign` times the tridiagonal matrix, and the residual of its Ritz vector."""
+    ceiling = sign * alpha[0] + beta[0]
+    for j in range(1, size):
+        ceiling = max(ceiling, sign * alpha[j] + beta[j - 1] + beta[j])
+    # Newton's method on the determinant falls steadily to the top root from anywhere above it.
+    # The pivots are all positive exactly when x is above it.
+    x, above = min(guess, ceiling), False
+    for _ in range(100 * size):
+        pivot, slope, total = x - sign * alpha[0], 1.0, 0.0
+        for j in range(1, size):
+            if pivot <= 0:
+                break
+            inverse = 1 / pivot
+            total += slope * inverse
+            ratio = beta[j - 1] ** 2 * inverse
+            pivot, slope = x - sign * alpha[j] - ratio, 1 + ratio * slope * inverse
+        if pivot <= 0:
+            if above or x == ceiling:
+                break
+            x = ceiling
+            continue
+        step, above = 1 / (total + slope / pivot), True
+        x -= step
+        if step <= 1e-16 * abs(x):
+            break
+    # The eigenvector grows from its last entry upwards, which is the stable direction.
+    below, entry, squares = 0.0, 1.0, 1.0
+    for j in range(size - 1, 0, -1):
+        below, entry = entry, ((x - sign * alpha[j]) * entry - beta[j] * below) / beta[j - 1]
+        squares += entry * entry
+    return x, beta[size - 1] / math.sqrt(squares)
+
+
+@kernel(writes(float64, 2), writes(float64, 2), writes(float64, 1), int64, boolean, reorder=True)
+def _extend(
+    basis: np.ndarray, state: np.ndarray, w: np.ndarray, k: int, both_ends: bool
+) -> tuple[float, float]:
+    """Take in w = operator(basis[k]); return the extreme Ritz value's size, and its residual."""
+    alpha, beta, guesses, m = state[0], state[1], state[2], len(w)
+    # The two vectors of the recurrence go first, so that the pass over all of them removes only rounding.
+    for turn in range(-min(k + 1, 2), k + 1):
+        index = k + 1 + turn if turn < 0 else turn
+        vector, overlap = basis[index], 0.0
+        for j in range(m):
+            overlap += vector[j] * w[j]
+        for j in range(m):
+            w[j] -= overlap * vector[j]
+        if index == k:
+            alpha[k] += overlap
+    squares = 0.0
+    for j in range(m):
+        squares += w[j] * w[j]
+    beta[k] = math.sqrt(squares)
+    following, scale = basis[k + 1], 1 / beta[k]
+    for j in range(m):
+        following[j] = w[j] * scale
+    largest = reach = -np.inf
+    for end in range(1 + both_ends):
+        value, residual = _top(alpha, beta, k + 1, 1.0 - 2 * end, guesses[end] if k else np.inf)
+        guesses[end] = value + residual
+        largest, reach = max(largest, value), max(reach, value + residual)
+    return largest, reach - largest
+
+
+@lru_cache(maxsize=256)
+def _start(m: int) -> np.ndarray:
+    vector = np.random.default_rng(m).standard_normal(m)
+    return vector / np.linalg.norm(vector)
+
+
+def extreme(
+    operator: Callable[[np.ndarray], np.ndarray], m: int, tolerance: Callable[[float], float], both_ends: bool
+) -> float | None:
+    """The largest eigenvalue, or with `both_ends` the norm, of a symmetric operator on m entries.
+
+    Stops when the residual is within `tolerance(value)`. Returns None once it has spent about what
+    a dense solver would.
+    """
+    steps = min(m, max(200, m // 8))
+    basis, state = np.empty((steps + 1, m)), np.zeros((3, max(steps, 2)))
+    basis[0] = _start(m)
+    for k in range(steps):
+        value, residual = _extend(basis, state, operator(basis[k]), k, both_ends)
+        if residual <= tolerance(value):
+            return value
+    return None

@@ -1,0 +1,22 @@
+"""Lengths and directions of the rows of a matrix."""
+
+import sys
+
+import numpy as np
+
+EPS = sys.float_info.epsilon
+
+
+def unit(rows: np.ndarray) -> np.ndarray:
+    """Scale rows of ordinary, non-zero length to length 1."""
+    return rows / np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
+
+
+def polar(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Split any finite rows into directions and lengths. A zero row has the direction zero."""
+    # Scaling by a power of two is exact, and keeps the squares from overflowing or vanishing.
+    exponents = np.frexp(np.abs(rows).max(axis=1))[1]
+    scaled = np.ldexp(rows, -exponents[:, None], order="C")
+    lengths = np.sqrt(np.einsum("ij,ij->i", scaled, scaled))
+    scaled /= np.where(lengths > 0, lengths, 1)[:, None]
+    return scaled, np.ldexp(lengths, exponents)

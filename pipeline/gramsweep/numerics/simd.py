@@ -1,0 +1,120 @@
+"""Vector instructions that numba's loop vectoriser does not find, as portable LLVM vectors.
+
+A `line` is 512 bits, one cache line. LLVM splits it to fit whatever registers the CPU has.
+Kernels that use these are cached by their own file's date: touch them after changing this one.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+LINE_WORDS = 8
+LINE_BITS = 64 * LINE_WORDS
+PLANES = 16  # bits of each bit-sliced counter
+ROUND = 16  # lines that one pass of the adder tree takes in
+
+_INT16, _INT32, _INT64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
+_LINE = ir.VectorType(_INT64, LINE_WORDS)
+
+
+def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, position: int) -> Any:
+    """The address of the flat element `arguments[position + 1]` of the array `arguments[position]`."""
+    array = context.make_array(signature.args[position])(context, builder, arguments[position])
+    offset = context.cast(builder, arguments[position + 1], signature.args[position + 1], types.int64)
+    return builder.gep(array.data, [offset])
+
+
+def _vector_at(builder: Any, pointer: Any, offset: Any, vector: Any) -> Any:
+    return builder.bitcast(builder.gep(pointer, [offset]), vector.as_pointer())
+
+
+@intrinsic
+def bits_above(_: Any, values: Any, offset: Any, threshold: Any) -> Any:
+    """Pack `values.flat[offset + i] > threshold`, for 64 float32 values, into bit i of a word."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(ir.FloatType(), 64)
+        pointer = _pointer(context, builder, signature, arguments, 0)
+        loaded = builder.load(_vector_at(builder, pointer, _INT64(0), vector), align=4)
+        first = builder.insert_element(vector(ir.Undefined), arguments[2], _INT32(0))
+        spread = builder.shuffle_vector(first, first, ir.VectorType(_INT32, 64)(None))
+        return builder.bitcast(builder.fcmp_ordered(">", loaded, spread), _INT64)
+
+    return types.uint64(values, offset, types.float32), generate
+
+
+@intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The position of the lowest set bit of a word, or 64."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(0))
+
+    return types.int64(types.uint64), generate
+
+
+@intrinsic
+def bit_count(_: Any, word: Any) -> Any:
+    """The number of set bits in a word."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return types.int64(types.uint64), generate
+
+
+@intrinsic
+def add_lines(_: Any, planes: Any, at: Any, table: Any, start: Any, picks: Any, first: Any) -> Any:
+    """Add ROUND lines of `table`, bit by bit, to 512 counters.
+
+    The counters are bit-sliced: PLANES lines from `planes.flat[at]`, lowest bit first. The lines to
+    add begin at `table.flat[start + pick]`, for ROUND picks from `picks.flat[first]`. A tree of
+    carry-save adders (Harley and Seal) takes in each for about five logical operations.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        counters, lines, chosen = (_pointer(context, builder, signature, arguments, i) for i in (0, 2, 4))
+        slots = [_vector_at(builder, counters, _INT64(LINE_WORDS * p), _LINE) for p in range(PLANES)]
+        depth = ROUND.bit_length() - 1
+        low = [builder.load(slot, align=8) for slot in slots[:depth]]
+        positions = iter(range(ROUND))
+
+        def carry_into(level: int) -> Any:
+            if level == 0:
+                pick = builder.zext(builder.load(builder.gep(chosen, [_INT64(next(positions))])), _INT64)
+                return builder.load(_vector_at(builder, lines, pick, _LINE), align=8)
+            a, b = carry_into(level - 1), carry_into(level - 1)
+            held = low[level - 1]
+            half = builder.xor(a, b)
+            low[level - 1] = builder.xor(half, held)
+            return builder.or_(builder.and_(a, b), builder.and_(half, held))
+
+        carry = carry_into(depth)
+        for slot, plane in zip(slots, low, strict=False):
+            builder.store(plane, slot, align=8)
+        for slot in slots[depth:]:
+            plane = builder.load(slot, align=8)
+            builder.store(builder.xor(plane, carry), slot, align=8)
+            carry = builder.and_(plane, carry)
+
+    return types.void(planes, at, table, start, picks, first), generate
+
+
+@intrinsic
+def add_counters(_: Any, totals: Any, offset: Any, planes: Any, at: Any) -> Any:
+    """Add the 64 signed counters of the word `planes.flat[at]` to int32s from `totals.flat[offset]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        target, words = (_pointer(context, builder, signature, arguments, i) for i in (0, 2))
+        narrow, wide = ir.VectorType(_INT16, 64), ir.VectorType(_INT32, 64)
+        value = narrow(None)
+        for p in reversed(range(PLANES)):
+            word = builder.load(builder.gep(words, [_INT64(LINE_WORDS * p)]))
+            minus_bit = builder.sext(builder.bitcast(word, ir.VectorType(ir.IntType(1), 64)), narrow)
+            value = builder.sub(builder.add(value, value), minus_bit)
+        slot = _vector_at(builder, target, _INT64(0), wide)
+        builder.store(builder.add(builder.load(slot, align=4), builder.sext(value, wide)), slot, align=4)
+
+    return types.void(totals, offset, planes, at), generate

@@ -1,0 +1,127 @@
+"""Eigenvalues of the leading blocks of a symmetric matrix, each by the cheapest route that is exact enough."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from .backend import Array, Backend, load
+from .lanczos import extreme
+from .rows import EPS
+
+_OF_LARGEST = 2e-13  # an iterative eigenvalue's residual, as a fraction of the largest eigenvalue
+_OF_ITSELF = 1e-7  # and of itself; the error is about the square of this
+
+
+class Semidefinite:
+    """A positive semidefinite matrix that is built only if needed, with a known ceiling on its rank.
+
+    An eigenvalue at or below m·eps·λ_max is 0 on every route.
+    """
+
+    def __init__(self, backend: Backend, build: Callable[[], Array], rank: float = math.inf) -> None:
+        self.backend, self._build, self._rank = backend, build, rank
+        self._spectra: dict[int, np.ndarray] = {}
+        self._smallest: dict[int, float] = {}
+        self._largest: dict[int, float] = {}
+
+    @cached_property
+    def matrix(self) -> Array:
+        return self._build()
+
+    @cached_property
+    def factor(self) -> tuple[Array, int]:
+        """One Cholesky factor serves every leading block."""
+        size = int(min(len(self.matrix), self._rank))
+        return self.backend.cholesky(self.matrix[:size, :size])
+
+    @cached_property
+    def _copied(self) -> "Semidefinite":
+        backend, matrix = self.backend, self.matrix
+        return Semidefinite(load("cpu"), lambda: backend.to_host(matrix), self._rank)
+
+    @property
+    def on_cpu(self) -> "Semidefinite":
+        return self if self.backend.xp is np else self._copied
+
+    def eigenvalues(self, m: int) -> np.ndarray:
+        """The whole spectrum, descending."""
+        if m not in self._spectra:
+            values = _all_eigenvalues(self.backend, self.matrix[:m, :m])[::-1].copy()
+            values[values <= m * EPS * values[0]] = 0
+            values[int(min(m, self._rank)) :] = 0
+            self._spectra[m] = values
+        return self._spectra[m]
+
+    def largest(self, m: int) -> float:
+        if m not in self._largest:
+            value = None
+            if m > self.backend.DENSE_BELOW and m not in self._spectra:
+                value = extreme(self.backend.multiplier(self.matrix, m), m, lambda v: _OF_LARGEST * v, False)
+            self._largest[m] = float(self.eigenvalues(m)[0]) if value is None else value
+        return self._largest[m]
+
+    def smallest(self, m: int) -> float:
+        if m > self._rank:
+            return 0.0
+        if m not in self._smallest:
+            value = None
+            if m > self.backend.DENSE_BELOW and m not in self._spectra:
+                value = self._invert(m)
+            self._smallest[m] = float(self.eigenvalues(m)[-1]) if value is None else value
+        return self._smallest[m]
+
+    def _invert(self, m: int) -> float | None:
+        factor, valid = self.factor
+        if m > valid:  # Cholesky breaks down only within rounding of a singular matrix
+            return 0.0
+        low, high = self.size(m)
+        allowed = _OF_LARGEST * low
+        inverse = extreme(
+            self.backend.solver(factor, m), m, lambda v: v * min(_OF_ITSELF, allowed * v), False
+        )
+        if inverse is None:
+            return None
+        value = 1 / inverse
+        return 0.0 if value <= m * EPS * high and value <= m * EPS * self.largest(m) else value
+
+    @cached_property
+    def _sizes(self) -> np.ndarray:
+        xp, row = self.backend.xp, self.matrix[0]
+        return self.backend.to_host(
+            xp.cumsum(xp.stack([row * (row / (row[0] + 1e-300)), self.matrix.diagonal()]), 1)
+        )
+
+    def size(self, m: int) -> tuple[float, float]:
+        """Cheap bounds below and above λ_max: (A²)₀₀/A₀₀, and the trace."""
+        return self._sizes.item(0, m - 1), self._sizes.item(1, m - 1)
+
+
+def _all_eigenvalues(backend: Backend, A: Array) -> np.ndarray:
+    values = backend.to_host(backend.xp.linalg.eigvalsh(A))
+    if not np.isfinite(values).all():
+        raise FloatingPointError("the Gram matrix overflowed; scale the weights down or lower the degree")
+    return values
+
+
+def norm(backend: Backend, A: Array, m: int, scale: float) -> float:
+    """‖A[:m, :m]‖₂ for symmetric A, which is a difference of matrices whose norm is at least `scale`."""
+    value = None
+    if m > backend.DENSE_BELOW:
+        value = extreme(backend.multiplier(A, m), m, lambda v: _OF_LARGEST * max(v, scale), True)
+    return float(abs(_all_eigenvalues(backend, A[:m, :m])).max()) if value is None else value
+
+
+def whitened(A: Semidefinite, B: Semidefinite) -> Semidefinite:
+    """B^−½·A·B^−½ up to rotation, over the leading rows on which B is definite."""
+    from .dense import mirror
+    from .lapack import whiten
+
+    def build() -> np.ndarray:
+        factor, valid = B.on_cpu.factor
+        out = whiten(A.on_cpu.matrix[:valid, :valid], factor)
+        mirror(out)
+        return out
+
+    return Semidefinite(load("cpu"), build)

@@ -1,0 +1,66 @@
+"""What the costly work behind the quantities takes, for the planner.
+
+Times are rough seconds on one core of a 3 GHz AVX2 machine. Memory is counted in m×m float64 matrices.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..numerics.distributions import Size
+from .registry import AXES, OF_INPUTS, OF_LIMIT, OF_WEIGHTS
+
+
+@dataclass(frozen=True)
+class Step:
+    seconds: Callable[[Size], float]
+    axes: tuple[str, ...] = AXES  # it runs once per value of these
+    held: float = 0  # matrices kept while a cell is at work
+    passing: float = 0  # matrices alive only during the step
+    whole_weights: float = 0  # copies of all of W that it needs at once
+    unless: str | None = None  # a step that makes this one free
+
+
+def _products(count: int, size: Size) -> float:
+    return count * (2e-6 + 2.5e-10 * size.m**2)
+
+
+def _inverse(size: Size) -> float:
+    return size.m**3 / 1.1e11 + _products(min(15 + 3 * size.d, 150), size)
+
+
+def _spectrum(size: Size) -> float:
+    return 2e-5 + 4e-8 * size.m**2 + size.m**3 / 2e10
+
+
+def counting_seconds(size: Size) -> float:
+    """Summing co-activations over n weights."""
+    signs = size.m * size.n * (4e-10 + 2.6e-11 * size.d)
+    if size.degree > 1:
+        return 6 * signs + size.m**2 * size.n / 4e10
+    flipping = min(0.45, 0.05 + 0.013 * size.d)
+    return 1e-4 + signs + size.m * size.n * flipping * (3e-9 + 2e-12 * size.m)
+
+
+def pairing_seconds(size: Size) -> float:
+    """Summing k² over the pairs of n weights."""
+    return size.n**2 / 2 * (1e-9 + 7e-10 * size.degree + 5e-11 * size.d)
+
+
+# "counts" and "pairs" continue from one n to the next, so the planner times them by the two functions above.
+STEPS = {
+    "cosines": Step(lambda s: s.m**2 * (2e-9 + 2.5e-11 * s.d), OF_INPUTS, held=1),
+    "counts": Step(lambda s: 4e-9 * s.m**2, held=2, passing=0.5),
+    "smallest": Step(lambda s: _inverse(s) if s.n * s.d >= s.m else 0.0, held=1, unless="spectrum"),
+    "largest": Step(lambda s: _products(25, s), unless="spectrum"),
+    "spectrum": Step(_spectrum, passing=1),
+    "limit": Step(lambda s: 4e-9 * s.m**2, OF_LIMIT, held=1),
+    "limit_smallest": Step(_inverse, OF_LIMIT, held=1, unless="limit_spectrum"),
+    "limit_largest": Step(lambda s: _products(25, s), OF_LIMIT, unless="limit_spectrum"),
+    "limit_spectrum": Step(_spectrum, OF_LIMIT, passing=1),
+    "difference": Step(lambda s: 4e-9 * s.m**2 + _products(50, s), held=1),
+    "whitened": Step(lambda s: s.m**3 / 3e10 + _products(100, s) + _inverse(s), held=3),
+    "entries": Step(lambda s: 1e-4 + 8e-9 * s.m**2, passing=1),
+    "hadamard": Step(lambda s: 1e-3 + 3e-8 * s.m**2, OF_LIMIT),
+    "pairs": Step(lambda s: 1e-4, OF_WEIGHTS, whole_weights=3),
+    "linf": Step(lambda s: 5e-3 + 1e-6 * s.n * s.d, OF_WEIGHTS, whole_weights=5),
+}

@@ -1,0 +1,130 @@
+"""What cells share: the inputs of one (d, trial), and running sums along one sequence of weights."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..numerics.backend import Array, load
+from ..numerics.coactivation import Points, Tally
+from ..numerics.distributions import Size
+from ..numerics.spectrum import Semidefinite
+from ..numerics.streams import BLOCK
+from .problem import Problem, WeightsKey
+
+_DRAWN_AT_ONCE = 1 << 20  # entries of W
+
+
+class Family:
+    """The cells of one (d, trial), up to m inputs. They all see the same X."""
+
+    def __init__(
+        self, problem: Problem, d: int, trial: int, m: int, kept: dict[WeightsKey, np.ndarray]
+    ) -> None:
+        self.problem, self.d, self.trial, self.m = problem, d, trial, m
+        self.source = problem.source(d, trial)
+        self.backend = load(problem.device)
+        self._kept = dict(kept)  # whole weights, from the store or made here
+        self._made: dict[WeightsKey, np.ndarray] = {}
+        self.known: dict[tuple[Any, ...], Any] = {}  # values that several cells share
+        self._limits: dict[int, dict[str, Semidefinite]] = {}
+
+    @cached_property
+    def points(self) -> Points:
+        return Points(self.backend, self.source.points(self.m))
+
+    def whole_weights(self, distribution: str, size: Size) -> np.ndarray:
+        key = self.problem.weights_key(distribution, self.trial, size)
+        if key not in self._kept:
+            self._kept[key] = self._made[key] = self.problem.laws[distribution].make(self.source, size)
+        return self._kept[key]
+
+    def take_made(self) -> dict[WeightsKey, np.ndarray]:
+        """The whole weights made since the last call, which the store should keep."""
+        made, self._made = self._made, {}
+        return made
+
+    def limit(self, kernel: str, degree: int) -> Semidefinite:
+        """G for unit weights. Only the latest degree's is held."""
+        if degree not in self._limits:
+            self._limits = {degree: {}}
+        limits = self._limits[degree]
+        if kernel not in limits:
+            points = self.points
+            limits[kernel] = Semidefinite(self.backend, lambda: points.limit(kernel, degree))
+        return limits[kernel]
+
+
+class Strand:
+    """One or two distributions of one degree, whose sums continue from each n to the next."""
+
+    def __init__(self, family: Family, degree: int, distributions: tuple[str, ...], m: int, n: int) -> None:
+        self.family, self.degree, self.distributions, self.m, self.n = family, degree, distributions, m, n
+        self.laws = {name: family.problem.laws[name] for name in distributions}
+        self._whole: dict[str, np.ndarray] = {}
+        self._totals: tuple[int, list[Array]] = (0, [])
+        self._pairs = dict.fromkeys(distributions, (0, 0.0))
+
+    def rows(self, distribution: str, start: int, stop: int) -> np.ndarray:
+        """Rows of W. A long sequence is drawn afresh, so that memory does not grow with n."""
+        family, law = self.family, self.laws[distribution]
+        if distribution not in self._whole:
+            if law.axes:
+                self._whole[distribution] = family.whole_weights(
+                    distribution, Size(family.d, self.m, self.n, self.degree)
+                )
+            elif self.n * family.d <= _DRAWN_AT_ONCE:
+                self._whole[distribution] = law.make(family.source, 0, self.n)
+            else:
+                return law.make(family.source, start, stop)
+        return self._whole[distribution][start:stop]
+
+    def count(self, start: int, stop: int, totals: list[Array]) -> list[Array]:
+        """Add these weights' co-activations to each distribution's total, or to zero if there are none."""
+        family = self.family
+        totals = totals or [family.backend.xp.zeros((self.m, self.m)) for _ in self.distributions]
+        unit_rows = all(law.unit_rows for law in self.laws.values())
+        shared, *own = (
+            Tally(family.points, self.degree, family.problem.subgradient, targets)
+            for targets in [totals, *([total] for total in totals if len(totals) > 1)]
+        )
+        step = max(1, _DRAWN_AT_ONCE // family.d // (4 * BLOCK)) * 4 * BLOCK
+        for top in range(start - start % step, stop, step):
+            blocks = [self.rows(name, max(top, start), min(top + step, stop)) for name in self.distributions]
+            if own:
+                same = (blocks[0] == blocks[1]).all(axis=1)
+                for tally, block in zip(own, blocks, strict=True):
+                    tally.add(block[~same], unit_rows)
+                blocks[0] = blocks[0][same]
+            shared.add(blocks[0], unit_rows)
+        for tally in (shared, *own):
+            tally.finish()
+        return totals
+
+    def total(self, distribution: str, n: int) -> Array:
+        """Σ σ′(w·x_i)σ′(w·x_j) over the first n weights, in a lower triangle. A larger n overwrites it."""
+        done, totals = self._totals
+        if done != n:
+            self._totals = (0, [])  # half-updated totals must not outlive an error
+            self._totals = (n, self.count(done, n, totals) if done < n else self.count(0, n, []))
+        return self._totals[1][self.distributions.index(distribution)]
+
+    def pair(self, distribution: str, start: int, stop: int) -> float:
+        """What these weights add to the sum of k² over pairs."""
+        from ..numerics.discrepancy import pair_sum
+
+        return pair_sum(self.family.backend, self.rows(distribution, 0, stop), self.degree, start)
+
+    def pair_total(self, distribution: str, n: int) -> float:
+        done, total = self._pairs[distribution]
+        if done != n:
+            total = total + self.pair(distribution, done, n) if done < n else self.pair(distribution, 0, n)
+            self._pairs[distribution] = (n, total)
+        return total
+
+    def resume(self, n: int, totals: list[Array] | None, pairs: np.ndarray | None) -> None:
+        """Take sums over the first n weights that other tasks made."""
+        if totals is not None:
+            self._totals = (n, totals)
+        if pairs is not None:
+            self._pairs = {name: (n, float(x)) for name, x in zip(self.distributions, pairs, strict=True)}

@@ -1,0 +1,1 @@
+"""From a sweep file to a store: spec, plan, graph, run."""

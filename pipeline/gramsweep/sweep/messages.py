@@ -1,0 +1,47 @@
+"""What passes between the driver and the workers."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..quantities.problem import Problem, WeightsKey
+
+Kept = dict[WeightsKey, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Budget:
+    memory: float  # bytes for all of a worker's running tasks
+    threads: int  # BLAS threads for each
+
+
+@dataclass(frozen=True)
+class Context:
+    """What every task of a run is given."""
+
+    problem: Problem
+    budget: Budget
+    topic: str  # where to report finished cells
+
+
+@dataclass
+class Results:
+    """Values by variable, with the flat grid positions of their cells."""
+
+    values: dict[str, tuple[list[int], list[Any]]] = field(default_factory=dict)
+    failures: dict[int, str] = field(default_factory=dict)
+    weights: Kept = field(default_factory=dict)
+
+    def add(self, name: str, cell: int, value: Any) -> None:
+        cells, values = self.values.setdefault(name, ([], []))
+        cells.append(cell)
+        values.append(value)
+
+    def absorb(self, other: "Results") -> None:
+        for name, (cells, values) in other.values.items():
+            own = self.values.setdefault(name, ([], []))
+            own[0].extend(cells)
+            own[1].extend(values)
+        self.failures |= other.failures
+        self.weights |= other.weights

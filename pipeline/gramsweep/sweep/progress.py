@@ -1,0 +1,54 @@
+"""The progress bar, on stderr."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+_LINE_EVERY = 30.0  # seconds between lines, where stderr is a log
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:,.1f} h"
+
+
+class _TimeLeft(TextColumn):
+    def __init__(self, left: Callable[[], float]) -> None:
+        super().__init__("")
+        self._left = left
+
+    def render(self, task: object) -> str:  # type: ignore[override]
+        return f"about {duration(self._left())} left" if self._left() else ""
+
+
+@contextmanager
+def progress_bar(cells: int, work: float, slots: int) -> Iterator[Callable[[float], None]]:
+    """Yield a function to call with the estimated seconds of each finished piece of `work`."""
+    console, started = Console(stderr=True), time.monotonic()
+    done, pace, updated, printed = 0.0, 1 / slots, started, started
+
+    def left() -> float:
+        """From the planner's estimate at first, and from the measured pace once there is one."""
+        return max((work - done) * pace - (time.monotonic() - updated), 1.0) if done < work * 0.9999 else 0.0
+
+    def advance(seconds: float) -> None:
+        nonlocal done, pace, updated, printed
+        done, updated = min(done + seconds, work), time.monotonic()
+        pace = (updated - started) / done
+        bar.update(task, completed=done)
+        if bar.disable and updated > printed + _LINE_EVERY and left():
+            console.print(f"{done / work:.0%} done, about {duration(left())} left", highlight=False)
+            printed = updated
+
+    columns = "{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), _TimeLeft(left)
+    live = console.is_terminal or console.is_jupyter
+    bar = Progress(*columns, console=console, refresh_per_second=4, disable=not live, redirect_stdout=False)
+    task = bar.add_task(f"{cells:,} cells", total=work)
+    if not live:
+        console.print(f"{cells:,} cells to do, about {duration(left())} left", highlight=False)
+    with bar:
+        yield advance

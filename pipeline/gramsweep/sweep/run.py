@@ -1,0 +1,113 @@
+"""Running a sweep from start to finish."""
+
+import os
+import warnings
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..errors import InputError, unknown
+from ..quantities import QUANTITIES
+from ..store.layout import FAILED
+from ..store.location import Location
+from ..store.reader import Store
+from ..store.writer import Writer
+from . import spec as specs
+from .cluster import Fit, Resources, connect, fit, warm_up
+from .plan import Plan, make_plan
+from .progress import progress_bar
+from .study import Study, resolve
+
+if TYPE_CHECKING:
+    import xarray
+    from distributed import Client
+
+
+@dataclass(frozen=True)
+class Outcome:
+    store: Store
+    wanted: np.ndarray  # the sweep's cells among the store's
+    computed: int
+    failed: int
+
+
+def _prepare(study: Study, old: Store | None, resources: Resources) -> tuple[Plan, Fit | None]:
+    plan = make_plan(study, old)
+    if not plan.jobs:
+        return plan, None
+    if resources.client is None:
+        warm_up()
+    return plan, fit(plan, resources)
+
+
+def execute(spec: specs.Spec, resources: Resources, device: str = "cpu") -> Outcome:
+    """Compute whatever the spec's store lacks."""
+    if device != "cpu":
+        raise InputError(unknown("device", device, ["cpu"]))
+    study, location = resolve(spec, device), Location(spec.store)
+    # Taking the lock creates a new store's folder, so anything that can refuse a new store comes first.
+    prepared = None if Store.find(location) else _prepare(study, None, resources)
+    with location.locked():
+        old = Store.find(location)
+        plan, fitted = prepared if prepared and not old else _prepare(study, old, resources)
+        writer = Writer(location, old, plan.layout, study.attributes(old))
+        for name in old.layout.variables if old else ():
+            if not QUANTITIES[name].along:
+                writer.spread(name, study.problem.axes_of(QUANTITIES[name]), plan.wanted)
+        writer.forget_failures(plan.wanted)
+        writer.flush()
+        if fitted:
+            from .driver import Driver
+
+            work = sum(job.work.seconds for unit in fitted.units for job in unit.jobs)
+            with (
+                progress_bar(plan.cells, work, fitted.slots) as advance,
+                connect(resources, fitted) as client,
+            ):
+                Driver(client, study.problem, fitted, writer, advance).run()
+        failed = int(np.count_nonzero(plan.wanted & (writer.status() == FAILED)))
+    return Outcome(writer.store, plan.wanted, plan.cells - failed, failed)
+
+
+def run(
+    sweep: specs.SweepLike,
+    store: str | os.PathLike[str] | None = None,
+    client: "Client | None" = None,
+    *,
+    workers: int | None = None,
+    memory_limit: str | float | None = None,
+    device: str = "cpu",
+    **settings: Any,
+) -> "xarray.Dataset":
+    """Run, resume or extend a sweep, and return its store as a dataset.
+
+    Parameters
+    ----------
+    sweep
+        A sweep file's path, a bundled name such as "table2", or a dict shaped like the file.
+    store
+        Where results go, in place of the sweep's own `store`.
+    client
+        A Dask client to run on. It is neither closed nor reconfigured.
+    workers, memory_limit
+        For a local cluster: how many one-core processes, and the memory of each, such as "4GB".
+    device
+        "cpu" or "gpu".
+    **settings
+        Keys to set in the sweep or its grid, such as `delta`, `subgradient`, `degree` or `trials`.
+
+    Raises
+    ------
+    InputError
+        If the sweep, a file or the store cannot be used. Failed cells only warn: see `status`.
+    """
+    changes = [
+        (f"grid.{key}" if key in specs.Grid.model_fields else key, value) for key, value in settings.items()
+    ]
+    spec = specs.load(sweep, changes + ([] if store is None else [("store", store)]))
+    outcome = execute(spec, Resources(workers, memory_limit, client), device)
+    if outcome.failed:
+        reason = next(reversed(outcome.store.failures.values()))
+        warnings.warn(f"{outcome.failed} cells of {spec.store} failed; the last with {reason}", stacklevel=2)
+    return outcome.store.dataset()

@@ -1,0 +1,203 @@
+"""The sweep file: its keys, their types, and readable refusals."""
+
+import os
+import tomllib
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from .. import bundled
+from ..errors import InputError, unknown
+from ..numerics.moments import MOST_DEGREE
+from ..quantities.registry import DEFAULT
+
+SweepLike = str | os.PathLike[str] | Mapping[str, Any]
+MOST_CELLS = 5_000_000
+
+
+def _whole(value: Any) -> int:
+    if isinstance(value, bool) or not isinstance(value, Real) or value % 1 != 0:
+        raise ValueError(f"{value!r} is not a whole number")
+    return int(value)  # type: ignore[call-overload]
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple | range | np.ndarray) else [value]
+
+
+def _axis(low: int, high: int) -> BeforeValidator:
+    def expand(value: Any) -> list[int]:
+        if isinstance(value, Mapping):
+            span = _Geometric.model_validate(value)
+            value = np.rint(np.geomspace(span.start, span.stop, span.count))
+        values = sorted({_whole(v) for v in _listed(value)})
+        if not values:
+            raise ValueError("give at least one value")
+        for v in values:
+            if not low <= v <= high:
+                raise ValueError(f"{v} is out of range. Give values from {low} to {high:,}")
+        return values
+
+    return BeforeValidator(expand)
+
+
+Whole = Annotated[int, BeforeValidator(_whole)]
+Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+Names = Annotated[list[str], BeforeValidator(_listed), Field(min_length=1)]
+PathText = Annotated[str, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, os.PathLike) else v)]
+
+
+class Table(BaseModel):
+    """A TOML table that refuses keys it does not know."""
+
+    model_config = ConfigDict(frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, table: Any) -> Any:
+        for key in table if isinstance(table, Mapping) else ():
+            if key not in cls.model_fields:
+                raise ValueError(cls._misplaced(key) or unknown("key", str(key), cls.model_fields))
+        return table
+
+    @classmethod
+    def _misplaced(cls, key: str) -> str | None:
+        if key in Spec.model_fields:
+            return f"{key!r} belongs at the top of the file, above every [table]"
+        return f"{key!r} belongs under [grid]" if key in Grid.model_fields else None
+
+
+class _Geometric(Table):
+    start: Whole = Field(ge=1, le=10**12)
+    stop: Whole = Field(ge=1, le=10**12)
+    count: Whole = Field(ge=1, le=MOST_CELLS)
+
+
+class Grid(Table):
+    d: Annotated[list[int], _axis(2, 10**6)] | None = None
+    m: Annotated[list[int], _axis(1, 10**9)]
+    n: Annotated[list[int], _axis(1, 10**9)]
+    distribution: Names = ["uniform"]
+    trials: Whole = Field(1, ge=1, le=MOST_CELLS)
+    degree: Annotated[list[int], _axis(1, MOST_DEGREE)] = [1]
+
+
+class InputFile(Table):
+    path: PathText
+    key: str | None = None
+    shuffle: bool = Field(True, strict=True)
+
+
+class Distribution(Table):
+    path: PathText | None = None
+    key: str | None = None
+    sampler: str | None = Field(None, pattern=r"^[\w.]+:[\w.]+$")
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.path is None) == (self.sampler is None):
+            raise ValueError('give exactly one of path = "W.npy" and sampler = "module:function"')
+        if self.key is not None and self.path is None:
+            raise ValueError("key picks an array from a file, so it needs path")
+        return self
+
+
+def _inputs(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return InputFile.model_validate(value)
+    if not isinstance(value, str) or value not in ("sphere", "orthant"):
+        raise ValueError(
+            unknown("inputs", str(value), ["sphere", "orthant"]) + ' For a file: { path = "X.npy" }'
+        )
+    return value
+
+
+class Settings(Table):
+    """What the array functions share with sweeps."""
+
+    delta: Number = Field(0.05, gt=0, lt=1)
+    subgradient: Number = Field(0.0, ge=0, le=1)
+    max_order: Whole = Field(50, ge=0, le=100_000)
+
+
+class Spec(Settings):
+    store: PathText = Field("sweep.zarr", min_length=1)
+    seed: Whole = Field(0, ge=0, lt=2**63)
+    inputs: Annotated[Literal["sphere", "orthant"] | InputFile, BeforeValidator(_inputs)] = "sphere"
+    quantities: Names = list(DEFAULT)
+    grid: Grid
+    distributions: dict[str, Distribution] = {}
+
+
+def explain(error: ValidationError) -> str:
+    """The first thing wrong, as `key: cause`."""
+    first = error.errors()[0]
+    key = ".".join(str(part) for part in first["loc"] if isinstance(part, str))
+    if first["type"] == "value_error":
+        cause = str(first["ctx"]["error"])
+    elif first["type"] == "missing":
+        cause = "this key is needed"
+    elif first["type"] == "string_pattern_mismatch":
+        cause = f'write it as "module:function", not {first["input"]!r}'
+    else:
+        cause = f"{first['msg'].replace('Input should', 'it should')}, not {first['input']!r}"
+    return (f"{key}: " if key else "") + cause + ("" if cause.endswith((".", "?")) else ".")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
+
+
+def _find(sweep: str | os.PathLike[str]) -> Path:
+    path, names = Path(sweep).expanduser(), bundled.workflows()
+    if path.is_file():
+        return path
+    if str(sweep) in names:
+        return names[str(sweep)]
+    raise InputError(f"there is no file {sweep}, and it is an {unknown('bundled sweep', str(sweep), names)}")
+
+
+def _assign(table: Mapping[str, Any], keys: list[str], value: Any) -> dict[str, Any]:
+    if len(keys) > 1:
+        inner = table.get(keys[0])
+        value = _assign(inner if isinstance(inner, Mapping) else {}, keys[1:], value)
+    return {**table, keys[0]: value}
+
+
+def parse_assignment(text: str) -> tuple[str, Any]:
+    """Split `--set`'s KEY=VALUE. A value that is not TOML is a string whose quotes the shell took."""
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--set {text}: write KEY=VALUE, such as --set grid.trials=2.")
+    try:
+        return key.strip(), tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError as error:
+        if value.lstrip().startswith(("[", "{")):
+            raise InputError(
+                f"--set {text}: the value is not valid TOML ({error}). Quote any names in it."
+            ) from None
+        return key.strip(), value.strip()
+
+
+def load(sweep: SweepLike, changes: Sequence[tuple[str, Any]] = ()) -> Spec:
+    """Read a sweep from a path, a bundled name or a dict, with these dotted keys set."""
+    if isinstance(sweep, Mapping):
+        table, origin = dict(sweep), ""
+    else:
+        path = _find(sweep)
+        table, origin = {"store": f"{path.stem}.zarr"} | read_toml(path), f"{sweep}: "
+    for key, value in changes:
+        table = _assign(table, key.split("."), value)
+    try:
+        return Spec.model_validate(table)
+    except ValidationError as error:
+        raise InputError(origin + explain(error)) from None

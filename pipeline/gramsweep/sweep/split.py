@@ -1,0 +1,119 @@
+"""Sizing tasks: many small jobs share one, and a large job is cut so that every worker has some."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..quantities import QUANTITIES
+from ..quantities.problem import Problem
+from ..quantities.steps import counting_seconds, pairing_seconds
+from .work import Course, Job, Todo, arrange
+
+_BATCH_SECONDS = 1.5  # a task costs Dask 5 ms, and its results reach the store only as it ends or reports
+_PART_SECONDS = 20.0  # the most that losing a worker should cost of one long sum
+Edges = dict[int, list[int]]  # for each n, the edges of the stretches of weights since the n before
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Jobs that one task does from start to end."""
+
+    jobs: list[Job]
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    @property
+    def memory(self) -> float:
+        return max(job.work.memory for job in self.jobs)
+
+
+@dataclass(frozen=True)
+class Spread:
+    """One course whose sums over weights are tasks of their own, feeding one task for each n."""
+
+    whole: Job
+    jobs: list[Job]
+    counts: Edges = field(default_factory=dict)
+    pairs: Edges = field(default_factory=dict)
+
+    @property
+    def width(self) -> int:
+        """How many of its tasks can run at once."""
+        return max(
+            len(self.jobs), sum(len(edges) - 1 for edges in [*self.counts.values(), *self.pairs.values()])
+        )
+
+    @property
+    def memory(self) -> float:
+        """Packed sums, of half a matrix each, wait beside a running task and are copied in transit."""
+        course = self.whole.work.courses[0]
+        m = course.largest(self.whole.work.d, "counts").m
+        return self.whole.work.memory + bool(self.counts) * 4 * 4.0 * m * m * len(course.distributions)
+
+
+def units(problem: Problem, jobs: list[Job], slots: int) -> list[Batch | Spread]:
+    """Cut and group jobs for a cluster that runs `slots` tasks at once."""
+    share = sum(job.work.seconds for job in jobs) / slots
+    spread: list[Batch | Spread] = []
+    batches: list[list[Job]] = []
+    filled, left = math.inf, share
+    for job in jobs:
+        seconds = job.work.seconds
+        if seconds > 3 * _PART_SECONDS or (slots > 1 and seconds > max(1.0, share / 2)):
+            spread += _cut(problem, job, slots, min(share / 4, _PART_SECONDS / 4))
+        else:
+            # Batches shrink towards the end, so that the workers finish together.
+            if filled + seconds > min(_BATCH_SECONDS, max(left / 3, 0.1)):
+                batches.append([])
+                filled = 0.0
+            batches[-1].append(job)
+            filled += seconds
+        left -= seconds / slots
+    return spread + [Batch(batch) for batch in batches]
+
+
+def _cut(problem: Problem, job: Job, slots: int, part_seconds: float) -> list[Batch | Spread]:
+    d = job.work.d
+
+    def part(cells: list[Todo]) -> Job:
+        return job._replace(work=arrange(problem, d, cells))
+
+    of_weights, of_inputs = [], defaultdict[Any, list[Todo]](list)
+    for cell in job.work.cells:
+        needs_weights = tuple(name for name in cell.names if "n" in problem.axes_of(QUANTITIES[name]))
+        if needs_weights or cell.keeps_weights:
+            of_weights.append(cell._replace(names=needs_weights))
+        if rest := tuple(name for name in cell.names if name not in needs_weights):
+            of_inputs[cell.degree, problem.laws[cell.distribution].kernel].append(
+                cell._replace(names=rest, keeps_weights=False)
+            )
+
+    cut: list[Batch | Spread] = []
+    for course in arrange(problem, d, of_weights).courses if of_weights else []:
+        by_n = defaultdict(list)
+        for cell in course.cells:
+            by_n[cell.n].append(cell)
+        counts, pairs = (_edges(course, d, step, slots, part_seconds) for step in ("counts", "pairs"))
+        cut.append(Spread(part(course.cells), [part(cells) for cells in by_n.values()], counts, pairs))
+    return cut + [Batch([part(cells)]) for cells in of_inputs.values()]
+
+
+def _edges(course: Course, d: int, step: str, slots: int, part_seconds: float) -> Edges:
+    """Cut a sum over weights into stretches of equal cost, wherever that pays for moving their results."""
+    size = course.largest(d, step)
+    cost, power = (counting_seconds, 1) if step == "counts" else (pairing_seconds, 2)
+    moving = 0.02 + (step == "counts") * 2e-8 * size.m**2 * len(course.distributions)
+    edges, start = {}, 0
+    for n in sorted({cell.n for cell in course.cells if cell.n <= size.n}):
+        if cost(size._replace(n=n)) > 4 * moving:
+            seconds = cost(size._replace(n=n)) - cost(size._replace(n=start))
+            rounds = math.ceil(seconds / (slots * _PART_SECONDS))
+            parts = min(rounds * slots, math.ceil(seconds / part_seconds), int(seconds / (2 * moving)) or 1)
+            cuts = np.linspace(float(start) ** power, float(n) ** power, parts + 1)[1:-1] ** (1 / power)
+            edges[n], start = sorted({start, *cuts.astype(int).tolist(), n}), n
+    return edges
