@@ -49,8 +49,7 @@ def test_bound_is_just_below_the_series_summed_term_by_term(m, d, degree):
     terms = 400
     assert m * off_diagonal.max() ** terms < 1e-3  # so the tail counts almost in full
     expected = kernel_peak(d, degree) - sum(
-        float(coefficient(j, d, degree)) * min(1, (off_diagonal ** (j + 1)).sum(axis=1).max())
-        for j in range(terms)
+        float(coefficient(j, d, degree)) * min(1, (off_diagonal ** (j + 1)).sum(axis=1).max()) for j in range(terms)
     )
     # Bins are up to 3% wide, and groups of powers 12%.
     assert 0.85 * expected <= hadamard_bound(K, d, degree) <= expected
@@ -68,9 +67,7 @@ def test_close_pairs_need_the_infinite_tail(gap, degree):
     with mp.workdps(60):
         c = mp.mpf(1 - gap)
         s, rest = mp.sqrt(1 - c * c), mp.pi - mp.acos(c)
-        J = [(mp.pi, rest), (mp.pi, s + rest * c), (3 * mp.pi, 3 * s * c + rest * (1 + 2 * c * c))][
-            degree - 1
-        ]
+        J = [(mp.pi, rest), (mp.pi, s + rest * c), (3 * mp.pi, 3 * s * c + rest * (1 + 2 * c * c))][degree - 1]
         exact = float(degree**2 * (J[0] - c * J[1]) / (2 * mp.pi * [1, 3, 15][degree - 1]))
     # For one pair Gershgorin is exact, which leaves only the losses of binning and grouping.
     assert 0.88 * exact <= hadamard_bound(np.array([[1, 1 - gap], [1 - gap, 1]]), 3, degree) <= exact

@@ -56,9 +56,7 @@ def sampled_discrepancy(W, pairs=20_000):
 
 
 @settings(max_examples=200)
-@given(
-    st.lists(st.integers(0, 11), min_size=1, max_size=12), st.integers(0, 6), st.just(0.0) | st.floats(0, 1)
-)
+@given(st.lists(st.integers(0, 11), min_size=1, max_size=12), st.integers(0, 6), st.just(0.0) | st.floats(0, 1))
 def test_circle_is_exact_with_duplicates_antipodes_and_dead_units(hours, dead, rotation):
     W = with_dead(on_circle(np.array(hours) / 12 + rotation), dead)
     assert lower(W) == linf_upper(W) == pytest.approx(clock_discrepancy(hours, len(W)), abs=1e-14)

@@ -70,9 +70,7 @@ def test_landmarks(d, order, expected):
 )
 def test_gamma_matches_quadrature_of_equation_32(d, order, degree):
     with mp.workdps(60):
-        expected = sphere_mean(
-            lambda a: mp.cos(a) * exact_kernel(a, d, degree) * legendre(order, d, mp.cos(a)), d
-        )
+        expected = sphere_mean(lambda a: mp.cos(a) * exact_kernel(a, d, degree) * legendre(order, d, mp.cos(a)), d)
         assert log_gamma(d, order, degree) == pytest.approx(float(mp.log(expected)), abs=1e-10)
 
 

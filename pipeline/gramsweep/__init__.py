@@ -11,6 +11,8 @@ _HOMES = {
     "draw": "sweep.draw",
     "gram": "arrays",
     "gram_limit": "arrays",
+    "l2_discrepancy": "arrays",
+    "mercer_spectrum": "arrays",
     "run": "sweep.run",
 }
 __all__ = list(_HOMES)

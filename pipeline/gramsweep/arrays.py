@@ -1,9 +1,12 @@
 """The public functions of users' own arrays."""
 
+from concurrent.futures import ThreadPoolExecutor
 from numbers import Integral, Real
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from .errors import InputError, unknown
 from .numerics.backend import Backend, load
@@ -11,6 +14,9 @@ from .numerics.coactivation import Points, Tally
 from .numerics.moments import MOST_DEGREE
 from .numerics.rows import polar
 from .readers import as_rows
+
+if TYPE_CHECKING:
+    import xarray
 
 
 def _whole(name: str, value: int, low: int, high: int) -> int:
@@ -33,9 +39,7 @@ def _points(X: np.ndarray, device: str) -> tuple[Points, np.ndarray]:
     import psutil
 
     if (needed := 20 * len(X) ** 2) > (have := psutil.virtual_memory().total):
-        raise InputError(
-            f"m={len(X):,} needs {needed / 1e9:,.0f} GB, and this machine has {have / 1e9:,.0f} GB."
-        )
+        raise InputError(f"m={len(X):,} needs {needed / 1e9:,.0f} GB, and this machine has {have / 1e9:,.0f} GB.")
     U, lengths = polar(X)
     return Points(_backend(device), U), lengths
 
@@ -49,9 +53,7 @@ def _at_length(matrix: np.ndarray, lengths: np.ndarray, degree: int) -> np.ndarr
     return matrix
 
 
-def gram(
-    X: ArrayLike, W: ArrayLike, degree: int = 1, *, subgradient: float = 0.0, device: str = "cpu"
-) -> np.ndarray:
+def gram(X: ArrayLike, W: ArrayLike, degree: int = 1, *, subgradient: float = 0.0, device: str = "cpu") -> np.ndarray:
     """G_n[i, j] = ⟨x_i, x_j⟩ · mean over k of σ′(w_k·x_i)σ′(w_k·x_j), for σ(u) = max(u, 0)^degree.
 
     X is (m, d) and W is (n, d). Rows are used at the length given. A product that is zero to rounding
@@ -88,3 +90,55 @@ def gram_limit(X: ArrayLike, degree: int = 1, *, device: str = "cpu") -> np.ndar
     degree = _whole("degree", degree, 1, MOST_DEGREE)
     points, lengths = _points(_matrix(X, "X"), device)
     return _at_length(points.backend.to_host(points.limit("uniform", degree)), lengths, degree)
+
+
+def l2_discrepancy(W: ArrayLike, degree: int = 1, *, device: str = "cpu") -> float:
+    """L2(W), not squared, for weights of shape (n, d) (Theorem 8 and equation 102).
+
+    Above degree 1 the lengths of the rows count. A zero row is a dead unit.
+
+    >>> round(l2_discrepancy([[1, 0], [0, 1], [-1, 0], [0, -1]]) ** -2)
+    96
+    """
+    from .numerics import discrepancy
+
+    W, degree, backend = _matrix(W, "W"), _whole("degree", degree, 1, MOST_DEGREE), _backend(device)
+    n, d = W.shape
+    cores = _cores() if device == "cpu" and n > 1000 else 1
+    if cores == 1:
+        pairs = discrepancy.pair_sum(backend, W, degree)
+    else:
+        edges = (n * np.sqrt(np.linspace(0, 1, cores + 1))).astype(int).tolist()  # equal numbers of pairs
+        with threadpool_limits(1), ThreadPoolExecutor(cores) as pool:
+            pairs = sum(pool.map(lambda a, b: discrepancy.pair_sum(backend, W[:b], degree, a), edges, edges[1:]))
+    return discrepancy.l2(pairs, polar(W)[1], d, degree)
+
+
+def _cores() -> int:
+    """As many threads as the user allows BLAS."""
+    return min((pool["num_threads"] for pool in threadpool_info()), default=1)
+
+
+def mercer_spectrum(d: int, max_order: int, degree: int = 1) -> "xarray.Dataset":
+    """The kernel's eigenvalues on the uniform sphere, and their multiplicities, by harmonic `order`.
+
+    >>> mercer_spectrum(2, 3).gamma.values.round(4)
+    array([0.1013, 0.125 , 0.0563, 0.    ])
+    """
+    import xarray
+
+    from .numerics import mercer
+    from .quantities import QUANTITIES
+
+    d, degree = _whole("d", d, 2, 10**6), _whole("degree", degree, 1, MOST_DEGREE)
+    orders = np.arange(_whole("max_order", max_order, 0, 100_000) + 1)
+    logs = mercer.log_gamma(d, orders, degree)
+    values = {
+        "gamma": np.exp(logs),
+        "log_gamma": logs,
+        "log_multiplicity": mercer.log_multiplicity(d, orders),
+    }
+    return xarray.Dataset(
+        {name: ("order", value, QUANTITIES[name].attributes(0.0)) for name, value in values.items()},
+        {"order": orders, "d": d, "degree": degree},
+    )

@@ -12,9 +12,7 @@ from .errors import InputError, unknown
 if TYPE_CHECKING:
     from .sweep.spec import Spec
 
-app = typer.Typer(
-    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
-)
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 Sweep = Annotated[str, typer.Argument(help="A sweep file, or a bundled name such as table2.")]
 StoreArgument = Annotated[str, typer.Argument(help="A store that `run` wrote.")]
@@ -23,12 +21,8 @@ Changes = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Set a dotted key to a TOML value: grid.trials=2."),
 ]
-Workers = Annotated[
-    int | None, typer.Option(help="Local processes, of one core each. Default: use every core.")
-]
-MemoryLimit = Annotated[
-    str | None, typer.Option(help="Memory per worker, such as 4GB. Default: an equal share.")
-]
+Workers = Annotated[int | None, typer.Option(help="Local processes, of one core each. Default: use every core.")]
+MemoryLimit = Annotated[str | None, typer.Option(help="Memory per worker, such as 4GB. Default: an equal share.")]
 Device = Annotated[str, typer.Option(help="cpu or gpu.")]
 
 
@@ -48,9 +42,7 @@ def _options(
 def _spec(sweep: str, store: str | None, changes: list[str] | None) -> "Spec":
     from .sweep.spec import load, parse_assignment
 
-    return load(
-        sweep, [*map(parse_assignment, changes or []), *([] if store is None else [("store", store)])]
-    )
+    return load(sweep, [*map(parse_assignment, changes or []), *([] if store is None else [("store", store)])])
 
 
 @app.command()
@@ -77,16 +69,12 @@ def run(
     stored, wanted = outcome.store, outcome.wanted
     places = [np.flatnonzero(wanted.any(tuple(set(range(wanted.ndim)) - {i}))) for i in range(wanted.ndim)]
     axes = {axis: [stored.layout.axes[axis][i] for i in at] for axis, at in zip(AXES, places, strict=True)}
-    names = summary.headline(
-        [name for name, variable in stored.layout.variables.items() if not variable.along]
-    )
+    names = summary.headline([name for name, variable in stored.layout.variables.items() if not variable.along])
     if names:
         table = summary.medians(axes, {name: stored.values(name)[np.ix_(*places)] for name in names})
         Console(width=None if sys.stdout.isatty() else 200).print(table)
     before = int(wanted.sum()) - outcome.computed - outcome.failed
-    print(
-        f"{spec.store}: {outcome.computed:,} cells computed, {before:,} already done, {outcome.failed:,} failed"
-    )
+    print(f"{spec.store}: {outcome.computed:,} cells computed, {before:,} already done, {outcome.failed:,} failed")
     if outcome.failed:
         print(*summary.reasons(AXES, stored.failures), sep="\n", file=sys.stderr)
         raise typer.Exit(1)

@@ -5,6 +5,7 @@ import io
 import math
 import zlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -40,9 +41,7 @@ def _idx(data: bytes) -> np.ndarray:
     shape = np.frombuffer(data, ">u4", data[3], 4).tolist()
     values = np.frombuffer(data, _IDX_TYPES[data[2]], offset=4 + 4 * len(shape))
     if len(values) != math.prod(shape):
-        raise ValueError(
-            f"its header promises {math.prod(shape)} values but it holds {len(values)}. Fetch it again."
-        )
+        raise ValueError(f"its header promises {math.prod(shape)} values but it holds {len(values)}. Fetch it again.")
     return values.reshape(shape)
 
 
@@ -65,7 +64,7 @@ def refuse_zero_rows(array: np.ndarray, name: str) -> None:
     _refuse_rows(~array.any(axis=1), name, "is all zeros, so it has no direction")
 
 
-def _refuse_rows(bad: np.ndarray, name: str, fault: str) -> None:
+def _refuse_rows(bad: Any, name: str, fault: str) -> None:
     if bad.any():
         count = f" ({bad.sum()} such rows in all)" if bad.sum() > 1 else ""
         raise InputError(f"row {bad.argmax()} of {name}, counting from 0, {fault}{count}. Remove or mend it.")

@@ -55,9 +55,7 @@ def width_sufficient(
     return float(math.ceil(width)) if math.isfinite(width) else width
 
 
-def bernstein_bound(
-    lambda_max_limit: float, cosine_norm: float, m: int, n: int, degree: int, delta: float
-) -> float:
+def bernstein_bound(lambda_max_limit: float, cosine_norm: float, m: int, n: int, degree: int, delta: float) -> float:
     """An upper bound on ‖G_n − G‖₂, by the matrix Bernstein inequality.
 
     The weights must be i.i.d. unit vectors, independent of X, with E G_n = G.

@@ -6,15 +6,21 @@ that turns off takes it away. Rows are made whole once, at the end. An input wit
 starts from nothing, and still visits only the half of the units that are active on it.
 """
 
+import math
+
 import numpy as np
 from numba import float64, int32, int64, uint64
 
 from .compiled import helper, kernel, reads, writes
 from .signs import PAGE, aligned_words, pack_signs, single_precision
-from .simd import LINE_BITS, LINE_WORDS, PLANES, ROUND, add_counters, add_lines, bit_count, lowest_bit
+from .simd import LINE_BITS, LINE_WORDS, PLANES, add_counters, bit_count, line_adder, lowest_bit
 
 _MOST_UNITS = (2 ** (PLANES - 1) - 1) // PAGE * PAGE  # what the signed bit-sliced counters can hold
 _COUNTER_WORDS = PLANES * LINE_WORDS
+_MANY, _FEW = 64, 16  # lines taken in at once; lists are padded with a blank line to a multiple of the second
+_add_many, _add_few, _take_many, _take_few = (
+    line_adder(count, subtract) for subtract in (False, True) for count in (_MANY, _FEW)
+)
 
 
 @kernel(reads(float64, 2), int64)
@@ -29,21 +35,24 @@ def _parents(K: np.ndarray, m: int) -> np.ndarray:
 
 
 @helper
-def _list_bits(wanted: np.ndarray, unwanted: np.ndarray, picks: np.ndarray, end: int, blank: int) -> int:
-    """Append the line offsets of the bits in `wanted` and not in `unwanted`, padded to whole rounds."""
-    for w in range(len(wanted)):
-        word = wanted[w] & ~unwanted[w]
-        at, end = np.uint64(end), end + bit_count(word)
-        # Eight at a time, whether there or not: surplus entries are overwritten, and branches are dear.
-        while True:
-            for step in range(8):
+def _list_bits(bits: np.ndarray, wanted: int, unwanted: int, stop: int, picks: np.ndarray, end: int) -> int:
+    """Append the line offsets of the bits set from the word `bits[wanted]` on, and not from `bits[unwanted]`."""
+    found = 0
+    for w in range(stop):
+        found += bit_count(bits[np.uint64(wanted + w)] & ~bits[np.uint64(unwanted + w)])
+    # Branches are dear, so write more entries than nearly any word has. The surplus is overwritten.
+    mean = found / stop
+    fours = int(mean + 1.5 * math.sqrt(mean)) // 4 + 1
+    for w in range(stop):
+        word = bits[np.uint64(wanted + w)] & ~bits[np.uint64(unwanted + w)]
+        at, end, left = np.uint64(end), end + bit_count(word), fours
+        while left > 0 or word:
+            for step in range(4):
                 picks[at + np.uint64(step)] = (64 * w + lowest_bit(word)) * LINE_WORDS
                 word &= word - np.uint64(1)
-            if not word:
-                break
-            at += np.uint64(8)
-    picks[end : end + ROUND] = blank
-    return -(-end // ROUND) * ROUND
+            at += np.uint64(4)
+            left -= 1
+    return end
 
 
 @kernel(reads(uint64, 4), reads(uint64, 2), reads(int64, 1), writes(uint64, 3), writes(int32, 2))
@@ -54,36 +63,44 @@ def _add_differences(
     planes: np.ndarray,
     differences: np.ndarray,
 ) -> None:
-    m, height, units = len(by_input), planes.shape[1], by_unit.shape[2] - 1
-    picks = np.empty(height * (units + 2 * ROUND) + ROUND, np.uint16)
+    m, height, words, blank = len(parents), planes.shape[1], by_input.shape[1], by_unit.shape[2] - 1
+    picks = np.empty(height * (blank + 2 * _FEW) + 128, np.uint16)
     edges = np.zeros(2 * height + 1, np.int64)
-    nothing = np.zeros(PAGE // 64, np.uint64)
+    bits = by_input.ravel()
     for top in range(0, m, LINE_BITS):
         rows, strips = min(LINE_BITS, m - top), top // LINE_BITS + 1
         for page in range(len(by_unit)):
-            words = slice(page * PAGE // 64, (page + 1) * PAGE // 64)
+            start = page * PAGE // 64
+            stop = min(PAGE // 64, words - start)
             for r in range(rows):
-                own, parent = by_input[top + r][words], parents[top + r]
-                inherited = by_input[parent][words] if parent >= 0 else nothing
-                edges[2 * r + 1] = _list_bits(own, inherited, picks, edges[2 * r], units * LINE_WORDS)
-                lost = inherited[: len(own)]
-                edges[2 * r + 2] = _list_bits(lost, own, picks, edges[2 * r + 1], units * LINE_WORDS)
+                parent = parents[top + r] if parents[top + r] >= 0 else m
+                own, inherited = (top + r) * words + start, parent * words + start
+                for side in range(2 * r, 2 * r + 2):
+                    end = _list_bits(bits, own, inherited, stop, picks, edges[side])
+                    for at in range(end, end + _FEW):
+                        picks[at] = blank * LINE_WORDS
+                    edges[side + 1] = -(-end // _FEW) * _FEW
+                    own, inherited = inherited, own
             for strip in range(strips):
-                table = by_unit[page, strip]
+                table = (page * by_unit.shape[1] + strip) * (blank + 1) * LINE_WORDS
                 for r in range(rows):
-                    counters = planes[strip, r]
-                    # Subtracting is adding between two inversions: ~(~a + b) = a − b.
-                    for side in range(2 * r, 2 * r + 2):
-                        for first in range(edges[side], edges[side + 1], ROUND):
-                            add_lines(counters, 0, table, 0, picks, first)
-                        for w in range(_COUNTER_WORDS):
-                            counters[w] = ~counters[w]
+                    at = (strip * height + r) * _COUNTER_WORDS
+                    first, middle, last = edges[2 * r], edges[2 * r + 1], edges[2 * r + 2]
+                    for pick in range(first, middle - _MANY + 1, _MANY):
+                        _add_many(planes, at, by_unit, table, picks, pick)
+                    for pick in range(middle - (middle - first) % _MANY, middle, _FEW):
+                        _add_few(planes, at, by_unit, table, picks, pick)
+                    for pick in range(middle, last - _MANY + 1, _MANY):
+                        _take_many(planes, at, by_unit, table, picks, pick)
+                    for pick in range(last - (last - middle) % _MANY, last, _FEW):
+                        _take_few(planes, at, by_unit, table, picks, pick)
         for strip in range(strips):
             for r in range(rows):
-                counters, row = planes[strip, r], differences[top + r]
+                at = (top + r) * differences.shape[1] + strip * LINE_BITS
                 for w in range(min(LINE_WORDS, (top + r) // 64 + 1 - strip * LINE_WORDS)):
-                    add_counters(row, strip * LINE_BITS + 64 * w, counters, w)
-                counters[:] = 0
+                    add_counters(differences, at + 64 * w, planes, (strip * height + r) * _COUNTER_WORDS + w)
+                for w in range(_COUNTER_WORDS):
+                    planes[strip, r, w] = 0
 
 
 @kernel(writes(int32, 2), reads(int64, 1))

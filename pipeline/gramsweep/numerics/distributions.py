@@ -29,8 +29,8 @@ class Law:
     description: str = ""
     axes: tuple[str, ...] = ()  # what a whole W depends on, besides d and the trial
     unit_rows: bool = True
-    iid_uniform: bool = False
-    independent: bool = True  # of X
+    iid: bool = False  # rows are independent, and G is the mean of G_n
+    independent: bool = True  # of X, where that is drawn from a law
     own_limit: bool = True  # G_n tends to G
     kernel: str = "uniform"  # whose closed form G takes
     near_uniform: bool = False  # most rows are `uniform`'s, so the two share their counts
@@ -38,6 +38,10 @@ class Law:
     refusal: Callable[[str, Size], str | None] | None = None  # why it cannot serve these inputs and sizes
     seconds: Callable[[Size], float] | None = None  # rough time to make W, where that is not just a draw
     carried: int = 0  # bytes of data that travel with it to each worker
+
+    @property
+    def iid_uniform(self) -> bool:
+        return self.iid and self.kernel == "uniform"
 
 
 LAWS: dict[str, Law] = {}
@@ -53,7 +57,7 @@ def law(**traits: Any) -> Callable[[Callable[..., np.ndarray]], Callable[..., np
     return register
 
 
-@law(iid_uniform=True, near_uniform=True)
+@law(iid=True, near_uniform=True)
 def uniform(source: Source, start: int, stop: int) -> np.ndarray:
     """Independent and uniform on the sphere."""
     return unit(source.gaussian("weights", start, stop))
@@ -70,7 +74,7 @@ def _mixed_signs(rows: np.ndarray) -> np.ndarray:
     return (positive > 0) & (positive < rows.shape[1])
 
 
-@law(kernel="matching", near_uniform=True, same_as={"sphere": "uniform"}, refusal=_matching_refusal)
+@law(iid=True, kernel="matching", near_uniform=True, same_as={"sphere": "uniform"}, refusal=_matching_refusal)
 def matching(source: Source, start: int, stop: int) -> np.ndarray:
     """Uniform on the weights whose hyperplane cuts the inputs' support (F.4). For the orthant, these are
     `uniform`'s rows with those of a single sign drawn again."""
@@ -88,7 +92,7 @@ def matching(source: Source, start: int, stop: int) -> np.ndarray:
     return unit(rows[start - first :])
 
 
-@law(own_limit=False, independent=False)
+@law(own_limit=False)
 def superposition(source: Source, start: int, stop: int) -> np.ndarray:
     """Draw x from the law of the inputs, or from a file's rows, then w uniformly perpendicular to it (F.4)."""
     rows, x = source.gaussian("weights", start, stop), source.samples("superposition", start, stop)
@@ -138,6 +142,10 @@ def sobol(source: Source, start: int, stop: int) -> np.ndarray:
 @law(axes=("n", "degree"), seconds=lambda s: 0.05 + 200 * s.n**2 * (1e-8 + 1.5e-10 * s.d))
 def diverse(source: Source, size: Size) -> np.ndarray:
     """`uniform`'s rows, moved by L-BFGS to minimise the regulariser R."""
+    from threadpoolctl import threadpool_limits
+
     from .diverse import diversify
 
-    return diversify(uniform(source, 0, size.n), size.degree)
+    # The path of L-BFGS magnifies rounding, which BLAS's thread count would change.
+    with threadpool_limits(1):
+        return diversify(uniform(source, 0, size.n), size.degree)

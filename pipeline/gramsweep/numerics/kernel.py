@@ -15,12 +15,12 @@ _TILE = 256
 def _relu(cosine: float) -> float:
     """(π − θ)/(2π), free of branches and library calls so that loops over it vectorise."""
     x = min(abs(cosine), 1.0)
-    square = x * x
-    even, odd = ARCCOS[18], ARCCOS[19]
-    for i in range(16, -1, -2):
-        even = even * square + ARCCOS[i]
-        odd = odd * square + ARCCOS[i + 1]
-    turn = math.sqrt(1.0 - x) * (even + x * odd)
+    square, c = x * x, ARCCOS
+    # Estrin's scheme: Horner's is one long chain of dependent operations.
+    series = (c[16] + x * c[17]) + square * (c[18] + x * c[19])
+    for i in range(12, -1, -4):
+        series = series * (square * square) + ((c[i] + x * c[i + 1]) + square * (c[i + 2] + x * c[i + 3]))
+    turn = math.sqrt(1.0 - x) * series
     return 0.5 - turn if cosine >= 0 else turn
 
 

@@ -50,9 +50,7 @@ def _top(alpha: np.ndarray, beta: np.ndarray, size: int, sign: float, guess: flo
 
 
 @kernel(writes(float64, 2), writes(float64, 2), writes(float64, 1), int64, boolean, reorder=True)
-def _extend(
-    basis: np.ndarray, state: np.ndarray, w: np.ndarray, k: int, both_ends: bool
-) -> tuple[float, float]:
+def _extend(basis: np.ndarray, state: np.ndarray, w: np.ndarray, k: int, both_ends: bool) -> tuple[float, float]:
     """Take in w = operator(basis[k]); return the extreme Ritz value's size, and its residual."""
     alpha, beta, guesses, m = state[0], state[1], state[2], len(w)
     # The two vectors of the recurrence go first, so that the pass over all of them removes only rounding.

@@ -12,9 +12,8 @@ import math
 from functools import lru_cache
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.ndimage import maximum_filter1d
-from scipy.special import gammaln
 
 Floats = NDArray[np.float64]
 
@@ -90,7 +89,9 @@ def linf_upper_iid(n: int, d: int, delta: float) -> float:
     0.35
     """
     i = np.arange(min(d, n))
-    log_half_spaces = math.log(2) + np.logaddexp.reduce(gammaln(n) - gammaln(i + 1) - gammaln(n - i))
+    log_half_spaces = math.log(2) + np.logaddexp.reduce(
+        scipy.special.gammaln(n) - scipy.special.gammaln(i + 1) - scipy.special.gammaln(n - i)
+    )
     mean = 2 * math.sqrt(2 * (math.log(2) + 2 * log_half_spaces) / n)
     return min(1.0, mean + math.sqrt(-math.log(delta) / (2 * n)))
 
@@ -124,7 +125,7 @@ def _circle(live: Floats, n: int) -> float:
     before = after - counts / n
 
     def best_ahead(values: Floats) -> Floats:
-        return maximum_filter1d(values, lines + 1, origin=-((lines + 1) // 2), mode="nearest")
+        return scipy.ndimage.maximum_filter1d(values, lines + 1, origin=-((lines + 1) // 2), mode="nearest")
 
     excess = (best_ahead(after) - before).max()
     deficit = (best_ahead(-before) + after)[: 2 * lines]

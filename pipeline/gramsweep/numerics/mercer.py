@@ -8,8 +8,8 @@ from bisect import bisect_left
 from functools import lru_cache
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import gammaln, polygamma
 
 _STIRLING_FROM = 32.0  # here the first term left out of either series below is under 1e-16
 
@@ -24,7 +24,7 @@ def _log_rising(start: ArrayLike, step: ArrayLike) -> NDArray[np.float64]:
     a, h = np.asarray(start, dtype=np.float64), np.asarray(step, dtype=np.float64)
     stirling = (a - 0.5) * np.log1p(h / a) + h * (np.log(a + h) - 1)
     stirling = stirling + (_stirling_remainder(a + h) - _stirling_remainder(a))
-    return np.where(a < _STIRLING_FROM, gammaln(a + h) - gammaln(a), stirling)
+    return np.where(a < _STIRLING_FROM, scipy.special.gammaln(a + h) - scipy.special.gammaln(a), stirling)
 
 
 def log_kappa(d: int, orders: ArrayLike, degree: int) -> NDArray[np.float64]:
@@ -46,13 +46,13 @@ def log_kappa(d: int, orders: ArrayLike, degree: int) -> NDArray[np.float64]:
     """
     order = np.asarray(orders, dtype=np.float64)
     low = np.minimum(order, degree)
-    up_to_degree = -gammaln((degree + 1 - low) / 2) - _log_rising(d / 2, (low + degree - 1) / 2)
+    up_to_degree = -scipy.special.gammaln((degree + 1 - low) / 2) - _log_rising(d / 2, (low + degree - 1) / 2)
 
     # Beyond the degree, reflection leaves Γ(a)Γ(b) / (π Γ(a + b + t − 1)). The larger of a and b
     # is cancelled against the denominator analytically.
     a, b = d / 2, (np.maximum(order, degree) - degree + 1) / 2
     small, large = np.minimum(a, b), np.maximum(a, b)
-    beyond = gammaln(small) - _log_rising(large, small + degree - 1) - math.log(math.pi)
+    beyond = scipy.special.gammaln(small) - _log_rising(large, small + degree - 1) - math.log(math.pi)
     beyond = np.where((order - degree) % 2 == 1, -np.inf, beyond)
 
     scale = math.lgamma(degree + 1) - degree * math.log(2)
@@ -91,7 +91,7 @@ def log_multiplicity(d: int, orders: ArrayLike) -> NDArray[np.float64]:
     order = np.asarray(orders, dtype=np.float64)
     positive = np.maximum(order, 1)
     small, large = np.minimum(positive, d - 2), np.maximum(positive, d - 2)
-    log_binomial = _log_rising(large + 1, small) - gammaln(small + 1)
+    log_binomial = _log_rising(large + 1, small) - scipy.special.gammaln(small + 1)
     return np.where(order == 0, 0.0, np.log1p(positive / (positive + d - 2)) + log_binomial)
 
 
@@ -161,7 +161,7 @@ def mean_square_kernel(d: int, degree: int) -> float:
     1.0
     """
     if degree == 1:
-        return 1 / 16 + float(polygamma(1, d / 2)) / (8 * math.pi**2)
+        return 1 / 16 + float(scipy.special.polygamma(1, d / 2)) / (8 * math.pi**2)
 
     # Σ N(d, l) κ_l², whose terms fall like l^-8 or faster. They are built from their rational
     # ratios, because exponentiating logarithms would cost digits that L2² needs.

@@ -86,11 +86,11 @@ def pack_signs(X: np.ndarray, X32: np.ndarray, W: np.ndarray) -> tuple[np.ndarra
     by_unit : uint64 (page of units, strip of inputs, unit, word)
         One line of input bits per unit. The last line of each page is zero.
     by_input : uint64 (input, word)
-        The same bits, transposed.
+        The same bits, transposed. The last row is zero.
     kinks : int
         How many products were zero to rounding. They are marked inactive.
     """
     m, n = len(X), len(W)
     by_unit = aligned_words(-(-n // PAGE), -(-m // LINE_BITS), min(n, PAGE) + 1, LINE_WORDS)
-    by_input = np.zeros((m, -(-n // 64)), np.uint64)
+    by_input = np.zeros((m + 1, -(-n // 64)), np.uint64)
     return by_unit, by_input, _pack(X, X32, W, by_unit, by_input.view(np.uint32))

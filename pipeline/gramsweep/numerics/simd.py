@@ -7,16 +7,15 @@ Kernels that use these are cached by their own file's date: touch them after cha
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
+from numba import extending, types
+
+intrinsic: Any = extending.intrinsic  # its own type hint does not drop the typing context from calls
 
 LINE_WORDS = 8
 LINE_BITS = 64 * LINE_WORDS
 PLANES = 16  # bits of each bit-sliced counter
-ROUND = 16  # lines that one pass of the adder tree takes in
 
 _INT16, _INT32, _INT64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
-_LINE = ir.VectorType(_INT64, LINE_WORDS)
 
 
 def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, position: int) -> Any:
@@ -65,26 +64,25 @@ def bit_count(_: Any, word: Any) -> Any:
     return types.int64(types.uint64), generate
 
 
-@intrinsic
-def add_lines(_: Any, planes: Any, at: Any, table: Any, start: Any, picks: Any, first: Any) -> Any:
-    """Add ROUND lines of `table`, bit by bit, to 512 counters.
+def line_adder(count: int, subtract: bool) -> Any:
+    """An intrinsic that adds `count` lines of a table, bit by bit, to 512 counters, or takes them away.
 
-    The counters are bit-sliced: PLANES lines from `planes.flat[at]`, lowest bit first. The lines to
-    add begin at `table.flat[start + pick]`, for ROUND picks from `picks.flat[first]`. A tree of
-    carry-save adders (Harley and Seal) takes in each for about five logical operations.
+    The counters are bit-sliced: PLANES lines from `planes.flat[at]`, lowest bit first. The lines
+    begin at `table.flat[start + pick]`, for `count` picks from `picks.flat[first]`. A tree of
+    carry-save adders (Harley and Seal) takes in each line for about five logical operations.
     """
+    depth = count.bit_length() - 1
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        counters, lines, chosen = (_pointer(context, builder, signature, arguments, i) for i in (0, 2, 4))
-        slots = [_vector_at(builder, counters, _INT64(LINE_WORDS * p), _LINE) for p in range(PLANES)]
-        depth = ROUND.bit_length() - 1
-        low = [builder.load(slot, align=8) for slot in slots[:depth]]
-        positions = iter(range(ROUND))
+    def add_part(builder: Any, counters: Any, lines: Any, chosen: Any, vector: Any) -> None:
+        slots = [_vector_at(builder, counters, _INT64(LINE_WORDS * p), vector) for p in range(PLANES)]
+        flip = builder.not_ if subtract else lambda plane: plane  # a − b = ~(~a + b)
+        low = [flip(builder.load(slot, align=8)) for slot in slots[:depth]]
+        positions = iter(range(count))
 
         def carry_into(level: int) -> Any:
             if level == 0:
-                pick = builder.zext(builder.load(builder.gep(chosen, [_INT64(next(positions))])), _INT64)
-                return builder.load(_vector_at(builder, lines, pick, _LINE), align=8)
+                pick = builder.load(builder.gep(chosen, [_INT64(next(positions))]))
+                return builder.load(_vector_at(builder, lines, builder.zext(pick, _INT64), vector), align=8)
             a, b = carry_into(level - 1), carry_into(level - 1)
             held = low[level - 1]
             half = builder.xor(a, b)
@@ -93,13 +91,26 @@ def add_lines(_: Any, planes: Any, at: Any, table: Any, start: Any, picks: Any, 
 
         carry = carry_into(depth)
         for slot, plane in zip(slots, low, strict=False):
-            builder.store(plane, slot, align=8)
+            builder.store(flip(plane), slot, align=8)
         for slot in slots[depth:]:
             plane = builder.load(slot, align=8)
             builder.store(builder.xor(plane, carry), slot, align=8)
-            carry = builder.and_(plane, carry)
+            carry = builder.and_(flip(plane), carry)
 
-    return types.void(planes, at, table, start, picks, first), generate
+    @intrinsic
+    def add_lines(_: Any, planes: Any, at: Any, table: Any, start: Any, picks: Any, first: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            counters, lines, chosen = (_pointer(context, builder, signature, arguments, i) for i in (0, 2, 4))
+            # One register's worth at a time: a whole line's tree would not fit in narrower registers.
+            features = context.codegen().magic_tuple()[2]
+            words = 8 if "+avx512f" in features else 4 if "+avx2" in features else 2
+            for word in range(0, LINE_WORDS, words):
+                part = [builder.gep(pointer, [_INT64(word)]) for pointer in (counters, lines)]
+                add_part(builder, part[0], part[1], chosen, ir.VectorType(_INT64, words))
+
+        return types.void(planes, at, table, start, picks, first), generate
+
+    return add_lines
 
 
 @intrinsic

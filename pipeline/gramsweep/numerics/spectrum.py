@@ -78,9 +78,7 @@ class Semidefinite:
             return 0.0
         low, high = self.size(m)
         allowed = _OF_LARGEST * low
-        inverse = extreme(
-            self.backend.solver(factor, m), m, lambda v: v * min(_OF_ITSELF, allowed * v), False
-        )
+        inverse = extreme(self.backend.solver(factor, m), m, lambda v: v * min(_OF_ITSELF, allowed * v), False)
         if inverse is None:
             return None
         value = 1 / inverse
@@ -89,9 +87,7 @@ class Semidefinite:
     @cached_property
     def _sizes(self) -> np.ndarray:
         xp, row = self.backend.xp, self.matrix[0]
-        return self.backend.to_host(
-            xp.cumsum(xp.stack([row * (row / (row[0] + 1e-300)), self.matrix.diagonal()]), 1)
-        )
+        return self.backend.to_host(xp.cumsum(xp.stack([row * (row / (row[0] + 1e-300)), self.matrix.diagonal()]), 1))
 
     def size(self, m: int) -> tuple[float, float]:
         """Cheap bounds below and above λ_max: (A²)₀₀/A₀₀, and the trace."""

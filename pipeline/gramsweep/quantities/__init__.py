@@ -1,6 +1,9 @@
 """Each stored variable, declared once beside how it is computed."""
 
-from . import spectra
+# Importing a module registers its quantities. They are computed, and documented, in this order.
+# isort: off
+from . import spectra, harmonics, weights, terms, printed, proved  # noqa: F401
 from .registry import QUANTITIES, Quantity, select
+# isort: on
 
-__all__ = ["QUANTITIES", "Quantity", "select", "spectra"]
+__all__ = ["QUANTITIES", "Quantity", "select"]

@@ -1,5 +1,6 @@
 """What a quantity's function sees. Every array here is made on first use, so only what is asked for is computed."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -25,6 +26,10 @@ class Network:
     @property
     def W(self) -> np.ndarray:
         return self.strand.rows(self.distribution, 0, self.n)
+
+    @property
+    def directions(self) -> np.ndarray:
+        return self.W if self.law.unit_rows else polar(self.W)[0]
 
     @cached_property
     def lengths(self) -> np.ndarray:
@@ -89,9 +94,10 @@ class Cell:
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._own:
-            q = QUANTITIES[name]
-            axes = self.problem.axes_of(q)
-            if {"m", "n"} <= set(axes):
+            q, axes = QUANTITIES[name], self.problem.axes[name]
+            if q.relu_only and self.degree > 1:
+                self._own[name] = math.nan
+            elif "m" in axes and "n" in axes:
                 self._own[name] = q.compute(self)
             else:
                 self._own[name] = self.shared(name, axes, lambda: q.compute(self))

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..numerics.distributions import Law, Size
 from ..numerics.streams import Source
-from .registry import Quantity
+from .registry import AXES, QUANTITIES
 
 
 class WeightsKey(NamedTuple):
@@ -52,12 +52,14 @@ class Problem:
         return WeightsKey.of(distribution, self.laws[distribution].axes, trial, size)
 
     @cached_property
-    def _weights_vary(self) -> tuple[bool, bool]:
-        laws = self.laws.values()
-        return any(not law.unit_rows for law in laws), any("m" in law.axes for law in laws)
-
-    def axes_of(self, q: Quantity) -> tuple[str, ...]:
-        """The axes that a quantity depends on under these laws."""
-        in_length, with_m = self._weights_vary
-        axes = (*q.axes, "n") if q.scaled and in_length else q.axes
-        return (*axes, "m") if with_m and {"n", "distribution"} <= set(axes) and "m" not in axes else axes
+    def axes(self) -> dict[str, tuple[str, ...]]:
+        """The axes that each quantity depends on under these laws."""
+        vary_in_length = any(not law.unit_rows for law in self.laws.values())
+        vary_with_m = any("m" in law.axes for law in self.laws.values())
+        found = {}
+        for name, q in QUANTITIES.items():
+            axes = {*q.axes, "n"} if q.scaled and vary_in_length else set(q.axes)
+            if {"n", "distribution"} <= axes and vary_with_m:
+                axes.add("m")
+            found[name] = tuple(axis for axis in AXES if axis in axes)
+        return found

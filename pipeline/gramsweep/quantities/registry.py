@@ -31,6 +31,7 @@ class Quantity:
     brings: tuple[str, ...] = ()  # quantities that are stored whenever it is
     group: str | None = None  # a name that selects it along with others
     scaled: bool = False  # G's scale enters, so it depends on n where weights are not of unit length
+    relu_only: bool = False  # NaN above degree 1
     target: str | None = None  # for a bound: the variable that it bounds,
     side: str | None = None  # as a "lower" or "upper" bound,
     certain: bool = True  # and whether always, or with probability 1 − delta
@@ -54,6 +55,7 @@ def quantity(long_name: str, **traits: Any) -> Callable[[Callable[["Cell"], Any]
 
     def register(compute: Callable[["Cell"], Any]) -> Callable[["Cell"], Any]:
         description = " ".join((compute.__doc__ or "").split())
+        description += " NaN above degree 1." if traits.get("relu_only") else ""
         QUANTITIES[compute.__name__] = Quantity(compute.__name__, description, compute, long_name, **traits)
         return compute
 

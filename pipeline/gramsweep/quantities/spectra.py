@@ -32,7 +32,7 @@ def eigenvalues_limit(cell: Cell) -> np.ndarray:
 @quantity("rank of G_n", steps=(*GRAM, "spectrum"))
 def gram_rank(cell: Cell) -> float:
     """How many eigenvalues of G_n exceed m·eps·lambda_max."""
-    return np.count_nonzero(cell.network.G_n.eigenvalues(cell.m))
+    return int(np.count_nonzero(cell.network.G_n.eigenvalues(cell.m)))
 
 
 @quantity("smallest eigenvalue of G_n", steps=(*GRAM, "smallest"))
@@ -71,7 +71,7 @@ def limit_scale(cell: Cell) -> float:
     return cell.network.scale
 
 
-@quantity("‖G_n − G‖₂", steps=(*GRAM, "limit", "difference"))
+@quantity("‖G_n − G‖₂", steps=(*GRAM, "limit", "difference", "norm"))
 def deviation(cell: Cell) -> float:
     """The spectral norm of G_n − G."""
     from ..numerics.spectrum import norm

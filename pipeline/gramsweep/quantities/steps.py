@@ -32,6 +32,10 @@ def _spectrum(size: Size) -> float:
     return 2e-5 + 4e-8 * size.m**2 + size.m**3 / 2e10
 
 
+def _entries(size: Size) -> float:
+    return 1e-4 + 3e-9 * size.m**2
+
+
 def counting_seconds(size: Size) -> float:
     """Summing co-activations over n weights."""
     signs = size.m * size.n * (4e-10 + 2.6e-11 * size.d)
@@ -57,10 +61,16 @@ STEPS = {
     "limit_smallest": Step(_inverse, OF_LIMIT, held=1, unless="limit_spectrum"),
     "limit_largest": Step(lambda s: _products(25, s), OF_LIMIT, unless="limit_spectrum"),
     "limit_spectrum": Step(_spectrum, OF_LIMIT, passing=1),
-    "difference": Step(lambda s: 4e-9 * s.m**2 + _products(50, s), held=1),
+    "difference": Step(lambda s: 4e-9 * s.m**2, held=1),
+    "norm": Step(lambda s: _products(50, s)),
     "whitened": Step(lambda s: s.m**3 / 3e10 + _products(100, s) + _inverse(s), held=3),
-    "entries": Step(lambda s: 1e-4 + 8e-9 * s.m**2, passing=1),
-    "hadamard": Step(lambda s: 1e-3 + 3e-8 * s.m**2, OF_LIMIT),
+    "cosine_norm": Step(lambda s: _products(25, s), OF_INPUTS),
+    "coherence": Step(_entries, OF_INPUTS),
+    "limit_entries": Step(_entries, OF_LIMIT),
+    "entries": Step(_entries),
+    "errors": Step(lambda s: 2 * _entries(s), passing=1),
+    "hadamard": Step(lambda s: 3e-3 + 1.5e-8 * s.m**2, OF_LIMIT),
     "pairs": Step(lambda s: 1e-4, OF_WEIGHTS, whole_weights=3),
-    "linf": Step(lambda s: 5e-3 + 1e-6 * s.n * s.d, OF_WEIGHTS, whole_weights=5),
+    "linf": Step(lambda s: 4e-3 + s.n * (6e-6 + 1e-7 * s.d) if s.d > 2 else 4e-7 * s.n, OF_WEIGHTS, whole_weights=8),
+    "linf_net": Step(lambda s: (s.d == 3) * (0.01 + 1.6e-4 * min(s.n, 8192)), OF_WEIGHTS, whole_weights=3),
 }

@@ -7,9 +7,11 @@ import numpy as np
 
 from ..numerics.backend import Array, load
 from ..numerics.coactivation import Points, Tally
+from ..numerics.discrepancy import pair_sum
 from ..numerics.distributions import Size
 from ..numerics.spectrum import Semidefinite
 from ..numerics.streams import BLOCK
+from ..numerics.triangle import Triangle, describe
 from .problem import Problem, WeightsKey
 
 _DRAWN_AT_ONCE = 1 << 20  # entries of W
@@ -18,9 +20,7 @@ _DRAWN_AT_ONCE = 1 << 20  # entries of W
 class Family:
     """The cells of one (d, trial), up to m inputs. They all see the same X."""
 
-    def __init__(
-        self, problem: Problem, d: int, trial: int, m: int, kept: dict[WeightsKey, np.ndarray]
-    ) -> None:
+    def __init__(self, problem: Problem, d: int, trial: int, m: int, kept: dict[WeightsKey, np.ndarray]) -> None:
         self.problem, self.d, self.trial, self.m = problem, d, trial, m
         self.source = problem.source(d, trial)
         self.backend = load(problem.device)
@@ -32,6 +32,22 @@ class Family:
     @cached_property
     def points(self) -> Points:
         return Points(self.backend, self.source.points(self.m))
+
+    @cached_property
+    def cosines(self) -> Semidefinite:
+        """XXᵀ."""
+        points = self.points
+        return Semidefinite(self.backend, lambda: points.K)
+
+    @cached_property
+    def cosine_entries(self) -> Triangle:
+        return describe(self.backend, self.m, self.points.K.__getitem__)
+
+    def limit_entries(self, kernel: str, degree: int) -> Triangle:
+        key = ("limit entries", kernel, degree)
+        if key not in self.known:
+            self.known[key] = describe(self.backend, self.m, self.limit(kernel, degree).matrix.__getitem__)
+        return self.known[key]
 
     def whole_weights(self, distribution: str, size: Size) -> np.ndarray:
         key = self.problem.weights_key(distribution, self.trial, size)
@@ -111,8 +127,6 @@ class Strand:
 
     def pair(self, distribution: str, start: int, stop: int) -> float:
         """What these weights add to the sum of k² over pairs."""
-        from ..numerics.discrepancy import pair_sum
-
         return pair_sum(self.family.backend, self.rows(distribution, 0, stop), self.degree, start)
 
     def pair_total(self, distribution: str, n: int) -> float:

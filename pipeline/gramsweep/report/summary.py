@@ -28,9 +28,7 @@ def medians(axes: Mapping[str, Sequence[Any]], values: Mapping[str, np.ndarray])
     fixed = [f"{axis}={axes[axis][0]}" for axis in outer if axis not in varying]
     trials = len(axes["trial"])
     title = ", ".join(fixed + ([f"median of {trials} trials"] if trials > 1 else []))
-    table = Table(
-        title=Text(title), title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False, min_width=len(title)
-    )
+    table = Table(title=Text(title), title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False, min_width=len(title))
     for name in [*varying, *values]:
         table.add_column(name, justify="left" if name == "distribution" else "right", overflow="fold")
     shape = [len(axes[axis]) for axis in outer]

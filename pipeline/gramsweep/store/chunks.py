@@ -71,18 +71,14 @@ class Chunked:
 
     def key(self, index: tuple[int, ...]) -> str:
         parts = [str(i) for i in index[self.hidden :]]
-        return f"{self.name}/" + (
-            (".".join(parts) or "0") if self.generation % 2 else ".".join(["c", *parts])
-        )
+        return f"{self.name}/" + ((".".join(parts) or "0") if self.generation % 2 else ".".join(["c", *parts]))
 
     def owns(self, file_name: str) -> bool:
         """Whether a file in the array's folder is a chunk key of this generation's kind."""
         return file_name[0].isdigit() if self.generation % 2 else file_name[0] == "c"
 
     def indices(self) -> Iterator[tuple[int, ...]]:
-        return itertools.product(
-            *(range(-(-size // step)) for size, step in zip(self.shape, self.chunk, strict=True))
-        )
+        return itertools.product(*(range(-(-size // step)) for size, step in zip(self.shape, self.chunk, strict=True)))
 
     def region(self, index: tuple[int, ...]) -> tuple[slice, ...]:
         """Where a chunk lies in the array."""
@@ -117,7 +113,5 @@ class Chunked:
     def encode(self, values: np.ndarray) -> bytes:
         """The bytes of the chunk whose region holds `values`."""
         chunk = self._blank()
-        chunk[(*map(slice, values.shape), ...)] = values
-        return bytes(
-            CODEC.encode(VLenUTF8().encode(chunk.ravel()) if self.dtype == "string" else chunk.tobytes())
-        )
+        chunk[tuple(map(slice, values.shape))] = values[()]
+        return bytes(CODEC.encode(VLenUTF8().encode(chunk.ravel()) if self.dtype == "string" else chunk.tobytes()))

@@ -68,9 +68,7 @@ class Layout:
     def _dimensions(self) -> dict[str, tuple[list[str], list[int], str]]:
         """Each array's dimensions, shape and type. `degree` counts even while it is a scalar."""
         coordinates = self.coordinates()
-        types = {
-            name: "string" if values.dtype == object else "int64" for name, (_, values) in coordinates.items()
-        }
+        types = {name: "string" if values.dtype == object else "int64" for name, (_, values) in coordinates.items()}
         dimensions = {name: dims for name, (dims, _) in coordinates.items()} | {"status": list(AXES)}
         for name, variable in self.variables.items():
             dimensions[name] = variable.axes + ([variable.along] if variable.along else [])
@@ -88,9 +86,7 @@ class Layout:
             else:
                 attributes = dict(zip(("long_name", "description"), _DESCRIBED[name], strict=True))
             hidden = int(dims[:1] == ["degree"] and shape[0] == 1)
-            arrays[name] = Chunked(
-                name, dims, shape, self.chunks[name][-1], dtype, attributes, hidden, self.generation
-            )
+            arrays[name] = Chunked(name, dims, shape, self.chunks[name][-1], dtype, attributes, hidden, self.generation)
         return arrays
 
     def grown(self, old: "Layout | None") -> "Layout":
@@ -98,9 +94,7 @@ class Layout:
         joined, before = self, {}
         if old:
             axes = {axis: list(dict.fromkeys(old.axes[axis] + self.axes[axis])) for axis in AXES}
-            axes = {
-                axis: values if axis == "distribution" else sorted(values) for axis, values in axes.items()
-            }
+            axes = {axis: values if axis == "distribution" else sorted(values) for axis, values in axes.items()}
             joined = replace(
                 old,
                 axes=axes,

@@ -83,9 +83,7 @@ class Location:
             raise InputError(f"{self.name} is being written by {holder}. Wait for it, or stop it.") from None
         try:
             shutil.rmtree(private / "staging", ignore_errors=True)
-            holder = (
-                f"{getpass.getuser()}@{socket.gethostname()}, process {os.getpid()}, since {time.ctime()}"
-            )
+            holder = f"{getpass.getuser()}@{socket.gethostname()}, process {os.getpid()}, since {time.ctime()}"
             self.write({f"{PRIVATE}/holder": holder.encode()})
             yield
         finally:

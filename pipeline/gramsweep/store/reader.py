@@ -44,9 +44,7 @@ class Store:
         except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
             if PRIVATE in names:
                 raise InputError(f"{location.name}/zarr.json is damaged. Restore it from a copy.") from None
-            raise InputError(
-                f"{location.name} exists and is not a gramsweep store. Choose another store."
-            ) from None
+            raise InputError(f"{location.name} exists and is not a gramsweep store. Choose another store.") from None
 
     @staticmethod
     def open(path: Any) -> "Store":
@@ -79,9 +77,7 @@ class Store:
                     self.damaged.append(str(error))
                 else:
                     mask[array.region(index)[:count]] = present(values[..., 0] if variable.along else values)
-            holdings[name] = mask.reshape(
-                [len(self.layout.axes[a]) if a in variable.axes else 1 for a in AXES]
-            )
+            holdings[name] = mask.reshape([len(self.layout.axes[a]) if a in variable.axes else 1 for a in AXES])
         return holdings
 
     @cached_property
@@ -96,9 +92,7 @@ class Store:
         try:
             return None if data is None else np.load(io.BytesIO(CODEC.decode(data)))
         except (RuntimeError, ValueError):
-            raise InputError(
-                f"{self.location.name}/{weights_file(key)} is damaged. Restore it from a copy."
-            ) from None
+            raise InputError(f"{self.location.name}/{weights_file(key)} is damaged. Restore it from a copy.") from None
 
     def dataset(self) -> "xarray.Dataset":
         """The xarray view, read into memory unless it is larger than 256 MB."""

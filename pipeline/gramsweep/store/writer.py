@@ -24,22 +24,15 @@ def _carry(old: Store, layout: Layout, array: Chunked) -> None:
     for index in array.indices():
         region = array.region(index)
         # Places ascend, so the old entries that fall in a new chunk are one box of the old array.
-        box = [
-            np.searchsorted(place, (part.start, part.stop))
-            for place, part in zip(places, region, strict=True)
-        ]
+        box = [np.searchsorted(place, (part.start, part.stop)) for place, part in zip(places, region, strict=True)]
         if any(low == high for low, high in box):
             continue
         values = np.full([part.stop - part.start for part in region], np.nan)
-        spans = [
-            range(low // step, -(-high // step)) for (low, high), step in zip(box, source.chunk, strict=True)
-        ]
+        spans = [range(low // step, -(-high // step)) for (low, high), step in zip(box, source.chunk, strict=True)]
         for old_index in np.ndindex(*map(len, spans)):
             old_index = tuple(span[i] for span, i in zip(spans, old_index, strict=True))
             taken, put = [], []
-            for (low, high), held, place, part in zip(
-                box, source.region(old_index), places, region, strict=True
-            ):
+            for (low, high), held, place, part in zip(box, source.region(old_index), places, region, strict=True):
                 low, high = max(low, held.start), min(high, held.stop)
                 taken.append(slice(low - held.start, high - held.start))
                 put.append(place[low:high] - part.start)
@@ -54,9 +47,7 @@ class Writer:
     Values are written before the status that vouches for them, and a value once written never changes.
     """
 
-    def __init__(
-        self, location: Location, old: Store | None, layout: Layout, attributes: dict[str, Any]
-    ) -> None:
+    def __init__(self, location: Location, old: Store | None, layout: Layout, attributes: dict[str, Any]) -> None:
         """Create the store, or extend it to `layout`, and mend whatever an earlier crash left."""
         self.location, self.layout = location, layout
         root = layout.root_document((old.root["attributes"] if old else {}) | attributes)
@@ -86,7 +77,7 @@ class Writer:
                 _carry(old, self.layout, array)
 
     def _fixed_chunks(self) -> dict[str, bytes]:
-        files = {}
+        files: dict[str, bytes] = {}
         for name, (_, values) in self.layout.coordinates().items():
             files |= _encoded(self.store.arrays[name], values)
         return files
@@ -127,9 +118,7 @@ class Writer:
 
     def fail(self, cell: int, reason: str) -> None:
         at = np.unravel_index(cell, self.layout.shape)
-        self.store.failures[tuple(self.layout.axes[axis][i] for axis, i in zip(AXES, at, strict=True))] = (
-            reason
-        )
+        self.store.failures[tuple(self.layout.axes[axis][i] for axis, i in zip(AXES, at, strict=True))] = reason
 
     def keep(self, key: tuple[Any, ...], W: np.ndarray) -> None:
         if self.location.read(weights_file(key)) is not None:
@@ -187,4 +176,7 @@ class Writer:
 
 
 def _encoded(array: Chunked, values: np.ndarray) -> dict[str, bytes]:
-    return {array.key(index): array.encode(values[(*array.region(index), ...)]) for index in array.indices()}
+    return {
+        array.key(index): array.encode(np.asarray(values[array.region(index)], values.dtype))
+        for index in array.indices()
+    }

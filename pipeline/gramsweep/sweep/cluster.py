@@ -64,9 +64,7 @@ def fit(plan: Plan, resources: Resources) -> Fit:
         raise InputError(f"workers must be a whole number from 1 up, not {workers!r}.")
     if resources.client is not None:
         if workers or limit:
-            raise InputError(
-                "workers and memory_limit size a local cluster; leave them out when giving a client."
-            )
+            raise InputError("workers and memory_limit size a local cluster; leave them out when giving a client.")
         found = resources.client.scheduler_info(n_workers=-1)["workers"].values()
         workers, slots = len(found) or 1, sum(worker["nthreads"] for worker in found) or 1
         limit = min((worker["memory_limit"] or MEMORY_LIMIT for worker in found), default=MEMORY_LIMIT)
@@ -106,7 +104,7 @@ def warm_up() -> None:
 def _main_hidden() -> Iterator[None]:
     """Keep new processes from running the user's script again, which may have no `__main__` guard."""
     main = vars(sys.modules["__main__"])
-    hidden = {name: main.pop(name) for name in ("__file__", "__spec__") if name in main}
+    hidden: dict[str, Any] = {name: main.pop(name) for name in ("__file__", "__spec__") if name in main}
     main["__spec__"] = None
     try:
         yield

@@ -60,9 +60,7 @@ def draw(
 
     law, now = built_in(name, settings["inputs"]) if "fingerprint" in record and name in LAWS else (None, {})
     if settings["streams"] != streams_fingerprint() or now.get("fingerprint") != record.get("fingerprint"):
-        raise InputError(
-            f"this installation's random streams are not those that made {store}; see its `versions`."
-        )
+        raise InputError(f"this installation's random streams are not those that made {store}; see its `versions`.")
     inputs = settings["inputs"]
     if inputs == "file":
         inputs = _reread(opened, "inputs", settings["inputs_checksum"])

@@ -49,9 +49,7 @@ class Driver:
         client = self._client
         # A task rather than scattered data, so that it outlives the workers that hold it.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
-            self._context = client.submit(
-                _same, Context(self._problem, self._fit.budget, self._topic), pure=False
-            )
+            self._context = client.submit(_same, Context(self._problem, self._fit.budget, self._topic), pure=False)
             client.subscribe_topic(self._topic, lambda event: self._inbox.put(pickle.loads(event[1])))
             try:
                 for jobs, _ in self._execute(self._fit.units):
@@ -62,7 +60,7 @@ class Driver:
                     client.cancel([*self._running, self._context])
                     client.unsubscribe_topic(self._topic)
 
-    def _execute(self, todo: Iterable[Batch | Spread]) -> list[tuple[list[Job], BaseException]]:
+    def _execute(self, todo: Iterable[Batch | Spread]) -> list[tuple[list[Job], Exception]]:
         """Run units, a few per worker at a time. Return the jobs of the tasks that did not come back."""
         waiting, lost, order = deque(todo), [], 0
         while waiting or self._running:
@@ -91,12 +89,8 @@ class Driver:
         return lost
 
     def _submit(self, unit: Batch | Spread, priority: int) -> None:
-        stored = {
-            key: self._writer.store.weights(key) for key in graph.whole_weights(self._problem, unit.jobs)
-        }
-        built = graph.build(
-            self._problem, self._context, unit, {k: W for k, W in stored.items() if W is not None}
-        )
+        stored = {key: self._writer.store.weights(key) for key in graph.whole_weights(self._problem, unit.jobs)}
+        built = graph.build(self._problem, self._context, unit, {k: W for k, W in stored.items() if W is not None})
         futures = self._client.get(built.tasks, list(built.outputs), sync=False, priority=priority)
         for future, jobs in zip(futures, built.outputs.values(), strict=True):
             self._running[future] = jobs

@@ -60,14 +60,10 @@ def build(problem: Problem, context: Any, unit: Batch | Spread, kept: dict[Weigh
     def running_sums(name: str, edges: Edges) -> dict[int, TaskRef]:
         sums: dict[int, TaskRef] = {}
         for n, cuts in edges.items():
-            terms = [
-                graph.add(name, call, name, context, unit.whole, weights, *ends) for ends in pairwise(cuts)
-            ]
+            terms = [graph.add(name, call, name, context, unit.whole, weights, *ends) for ends in pairwise(cuts)]
             terms += list(sums.values())[-1:]
             while len(terms) > 1:  # a tree of pairs, so that no worker gathers every term
-                added = [
-                    graph.add("add", operator.add, *terms[i : i + 2]) for i in range(0, len(terms) - 1, 2)
-                ]
+                added = [graph.add("add", operator.add, *terms[i : i + 2]) for i in range(0, len(terms) - 1, 2)]
                 terms = added + terms[2 * len(added) :]
             sums[n] = terms[0]
         return sums

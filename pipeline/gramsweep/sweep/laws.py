@@ -70,7 +70,5 @@ def user_law(table: Distribution) -> tuple[Law, dict[str, Any]]:
         return unknown_law(make, axes=("n",)), {"sampler": table.sampler}
     assert table.path is not None
     W = read_rows(table.path, table.key)
-    law = unknown_law(
-        partial(_from_file, W), refusal=partial(_file_refusal, table.path, W.shape), carried=W.nbytes
-    )
+    law = unknown_law(partial(_from_file, W), refusal=partial(_file_refusal, table.path, W.shape), carried=W.nbytes)
     return law, {"checksum": checksum(W)}

@@ -49,13 +49,11 @@ def _available(study: Study, layout: Layout, old: Store | None, name: str) -> np
     """Where a quantity is in the store, or can be copied from a cell that shares its value."""
     if old is None or name not in old.holdings:
         return np.zeros((), bool)
-    axes = study.problem.axes_of(QUANTITIES[name])
+    axes = study.problem.axes[name]
     held = old.holdings[name].any(tuple(i for i, axis in enumerate(AXES) if axis not in axes), keepdims=True)
     varying = [axis in axes and axis in layout.variables[name].axes for axis in AXES]
     available = np.zeros([size if v else 1 for size, v in zip(layout.shape, varying, strict=True)], bool)
-    places = [
-        positions(old.layout, layout, axis) if v else [0] for axis, v in zip(AXES, varying, strict=True)
-    ]
+    places = [positions(old.layout, layout, axis) if v else [0] for axis, v in zip(AXES, varying, strict=True)]
     available[np.ix_(*places)] = held
     return available
 

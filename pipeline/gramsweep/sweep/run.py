@@ -54,7 +54,7 @@ def execute(spec: specs.Spec, resources: Resources, device: str = "cpu") -> Outc
         writer = Writer(location, old, plan.layout, study.attributes(old))
         for name in old.layout.variables if old else ():
             if not QUANTITIES[name].along:
-                writer.spread(name, study.problem.axes_of(QUANTITIES[name]), plan.wanted)
+                writer.spread(name, study.problem.axes[name], plan.wanted)
         writer.forget_failures(plan.wanted)
         writer.flush()
         if fitted:
@@ -102,9 +102,7 @@ def run(
     InputError
         If the sweep, a file or the store cannot be used. Failed cells only warn: see `status`.
     """
-    changes = [
-        (f"grid.{key}" if key in specs.Grid.model_fields else key, value) for key, value in settings.items()
-    ]
+    changes = [(f"grid.{key}" if key in specs.Grid.model_fields else key, value) for key, value in settings.items()]
     spec = specs.load(sweep, changes + ([] if store is None else [("store", store)]))
     outcome = execute(spec, Resources(workers, memory_limit, client), device)
     if outcome.failed:

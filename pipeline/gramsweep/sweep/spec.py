@@ -110,9 +110,7 @@ def _inputs(value: Any) -> Any:
     if isinstance(value, Mapping):
         return InputFile.model_validate(value)
     if not isinstance(value, str) or value not in ("sphere", "orthant"):
-        raise ValueError(
-            unknown("inputs", str(value), ["sphere", "orthant"]) + ' For a file: { path = "X.npy" }'
-        )
+        raise ValueError(unknown("inputs", str(value), ["sphere", "orthant"]) + ' For a file: { path = "X.npy" }')
     return value
 
 
@@ -182,9 +180,7 @@ def parse_assignment(text: str) -> tuple[str, Any]:
         return key.strip(), tomllib.loads(f"value = {value}")["value"]
     except tomllib.TOMLDecodeError as error:
         if value.lstrip().startswith(("[", "{")):
-            raise InputError(
-                f"--set {text}: the value is not valid TOML ({error}). Quote any names in it."
-            ) from None
+            raise InputError(f"--set {text}: the value is not valid TOML ({error}). Quote any names in it.") from None
         return key.strip(), value.strip()
 
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from ..quantities import QUANTITIES
 from ..quantities.problem import Problem
 from ..quantities.steps import counting_seconds, pairing_seconds
 from .work import Course, Job, Todo, arrange
@@ -44,9 +43,7 @@ class Spread:
     @property
     def width(self) -> int:
         """How many of its tasks can run at once."""
-        return max(
-            len(self.jobs), sum(len(edges) - 1 for edges in [*self.counts.values(), *self.pairs.values()])
-        )
+        return max(len(self.jobs), sum(len(edges) - 1 for edges in [*self.counts.values(), *self.pairs.values()]))
 
     @property
     def memory(self) -> float:
@@ -85,7 +82,7 @@ def _cut(problem: Problem, job: Job, slots: int, part_seconds: float) -> list[Ba
 
     of_weights, of_inputs = [], defaultdict[Any, list[Todo]](list)
     for cell in job.work.cells:
-        needs_weights = tuple(name for name in cell.names if "n" in problem.axes_of(QUANTITIES[name]))
+        needs_weights = tuple(name for name in cell.names if "n" in problem.axes[name])
         if needs_weights or cell.keeps_weights:
             of_weights.append(cell._replace(names=needs_weights))
         if rest := tuple(name for name in cell.names if name not in needs_weights):
@@ -113,7 +110,7 @@ def _edges(course: Course, d: int, step: str, slots: int, part_seconds: float) -
         if cost(size._replace(n=n)) > 4 * moving:
             seconds = cost(size._replace(n=n)) - cost(size._replace(n=start))
             rounds = math.ceil(seconds / (slots * _PART_SECONDS))
-            parts = min(rounds * slots, math.ceil(seconds / part_seconds), int(seconds / (2 * moving)) or 1)
+            parts = min(rounds * slots, int(seconds / (2 * moving)) or 1) if seconds > part_seconds else 1
             cuts = np.linspace(float(start) ** power, float(n) ** power, parts + 1)[1:-1] ** (1 / power)
             edges[n], start = sorted({start, *cuts.astype(int).tolist(), n}), n
     return edges

@@ -35,9 +35,7 @@ class Study:
     def attributes(self, old: Store | None) -> dict[str, Any]:
         """What the store records of this run, besides its layout."""
         before = old.root["attributes"] if old else {}
-        libraries = {"gramsweep": __version__} | {
-            name: version(name) for name in ("numpy", "scipy", "numba", "dask")
-        }
+        libraries = {"gramsweep": __version__} | {name: version(name) for name in ("numpy", "scipy", "numba", "dask")}
         versions = json.loads(before.get("versions", "[]"))
         return {
             "versions": json.dumps(versions if libraries in versions else [*versions, libraries]),
@@ -79,9 +77,7 @@ def _dimensions(spec: Spec, inputs: str | np.ndarray) -> list[int]:
     if grid.d not in (None, [d]):
         raise InputError(f"grid.d: {spec.inputs.path} has d={d}, not {grid.d}. Leave d out.")
     if grid.m[-1] > rows:
-        raise InputError(
-            f"grid.m: m={grid.m[-1]} is more than the {rows} rows of {spec.inputs.path}. Lower m."
-        )
+        raise InputError(f"grid.m: m={grid.m[-1]} is more than the {rows} rows of {spec.inputs.path}. Lower m.")
     return [d]
 
 
@@ -127,9 +123,7 @@ def resolve(spec: Spec, device: str = "cpu") -> Study:
                     "key": table.key,
                 }
         else:
-            raise InputError(
-                "grid.distribution: " + unknown("distribution", name, [*LAWS, *spec.distributions])
-            )
+            raise InputError("grid.distribution: " + unknown("distribution", name, [*LAWS, *spec.distributions]))
         for d in dimensions:
             size = Size(d, grid.m[-1], grid.n[-1], grid.degree[-1])
             if reason := (rule := LAWS.get(name, law).refusal) and rule(settings["inputs"], size):
@@ -175,7 +169,5 @@ def joined_layout(wanted: Layout, old: Store | None) -> Layout:
         refuse_conflicts(wanted, old)
     axes = [{*wanted.axes[axis], *(old.layout.axes[axis] if old else ())} for axis in AXES]
     if (cells := math.prod(map(len, axes))) > MOST_CELLS:
-        raise InputError(
-            f"the store would have {cells:,} cells, and the limit is {MOST_CELLS:,}. Split the sweep."
-        )
+        raise InputError(f"the store would have {cells:,} cells, and the limit is {MOST_CELLS:,}. Split the sweep.")
     return wanted.grown(old.layout if old else None)

@@ -19,9 +19,7 @@ _REPORT_EVERY = 2.5  # seconds; a long task hands over finished cells this often
 
 def _strand(family: Family, course: Course) -> Strand:
     size = course.largest(family.d)
-    return Strand(
-        family, course.degree, course.distributions, course.largest(family.d, "counts").m or size.m, size.n
-    )
+    return Strand(family, course.degree, course.distributions, course.largest(family.d, "counts").m or size.m, size.n)
 
 
 def _family(context: Context, job: Job, kept: Kept) -> Family:
@@ -45,9 +43,7 @@ def evaluate(
                 strand = _strand(family, course)
                 if counts is not None or pairs is not None:
                     strand.resume(strand.n, None if counts is None else _unpack(strand, counts), pairs)
-                for (n, distribution), group in groupby(
-                    course.cells, lambda cell: (cell.n, cell.distribution)
-                ):
+                for (n, distribution), group in groupby(course.cells, lambda cell: (cell.n, cell.distribution)):
                     cells = list(group)
                     network = Network(strand, distribution, n, min(cells[0].m, strand.m))
                     for todo in cells:
@@ -92,9 +88,7 @@ def count(context: Context, job: Job, kept: Kept, start: int, stop: int) -> np.n
     with share(context.budget, job.work.memory):
         strand = _strand(_family(context, job, kept), job.work.courses[0])
         lower = np.tri(strand.m, dtype=bool)
-        return np.stack(
-            [strand.family.backend.to_host(total)[lower] for total in strand.count(start, stop, [])]
-        )
+        return np.stack([strand.family.backend.to_host(total)[lower] for total in strand.count(start, stop, [])])
 
 
 def _unpack(strand: Strand, counts: np.ndarray) -> list[Any]:

@@ -38,9 +38,7 @@ class Course:
     def largest(self, d: int, step: str | None = None) -> Size:
         """The largest m and n among the cells that take this step; zeros if none does."""
         cells = [cell for cell in self.cells if step is None or step in _steps_of(cell.names)]
-        return Size(
-            d, max((c.m for c in cells), default=0), max((c.n for c in cells), default=0), self.degree
-        )
+        return Size(d, max((c.m for c in cells), default=0), max((c.n for c in cells), default=0), self.degree)
 
 
 @dataclass(frozen=True)
@@ -111,8 +109,7 @@ def _memory(problem: Problem, d: int, courses: list[Course]) -> float:
     kernels = len({problem.laws[cell.distribution].kernel for cell in cells})
     together = max(len(course.distributions) for course in courses)
     matrices = sum(
-        step.held * (1 if "n" in step.axes or "degree" not in step.axes else kernels)
-        for step in steps.values()
+        step.held * (1 if "n" in step.axes or "degree" not in step.axes else kernels) for step in steps.values()
     )
     matrices += max((step.passing for step in steps.values()), default=0) + 0.15 * bool(matrices)
     entries = 0.0
@@ -123,8 +120,6 @@ def _memory(problem: Problem, d: int, courses: list[Course]) -> float:
         matrices += 2 * (together - 1)
         entries += 5 * together * min(n * d, max(1 << 20, 4096 * d))
     laws = [problem.laws[name] for course in courses for name in course.distributions]
-    copies = max(
-        [step.whole_weights for step in steps.values()] + [4 * (not law.unit_rows) for law in laws] + [0]
-    )
+    copies = max([step.whole_weights for step in steps.values()] + [4 * (not law.unit_rows) for law in laws] + [0])
     kept = sum(course.largest(d).n for course in courses if problem.laws[course.distributions[0]].axes)
     return 8 * (matrices * m * m + entries + (copies * n + 3 * kept) * (d + 1)) + 20e6

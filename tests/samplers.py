@@ -1,0 +1,22 @@
+"""Users' samplers, for the tests to name."""
+
+import os
+
+
+def ragged(rng, n, d):
+    """Rows of many lengths, a quarter of them dead."""
+    W = rng.standard_normal((n, d)) * rng.uniform(0.1, 1, (n, 1))
+    W[1::4] = 0
+    return W
+
+
+def raises_at_7(rng, n, d):
+    if n == 7:
+        raise RuntimeError("seven is unlucky")
+    return rng.standard_normal((n, d))
+
+
+def dies_at_7(rng, n, d):
+    if n == 7 and d == 3:
+        os._exit(1)
+    return rng.standard_normal((n, d))

@@ -1,0 +1,113 @@
+"""What the store promises, whatever interrupts its writer."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import gramsweep
+from gramsweep.store import layout
+from gramsweep.store.location import Location
+from gramsweep.store.reader import Store
+from gramsweep.store.writer import Writer
+from gramsweep.sweep import spec
+from gramsweep.sweep.study import joined_layout, resolve
+
+
+def label_value(d, m, n, trial):
+    return d + m / 100 + n * 100 + trial * 1e6
+
+
+def fill(path, **grid):
+    """Write, without a cluster, values that spell their own labels."""
+    sweep = {"quantities": ["lambda_min", "eigenvalues"], "grid": {"d": 3, "m": 4, "n": 5} | grid}
+    location, wanted = Location(path), resolve(spec.load(sweep)).layout
+    with location.locked():
+        old = Store.find(location)
+        writer = Writer(location, old, joined_layout(wanted, old), {})
+        axes = writer.layout.axes
+        for flat, at in enumerate(np.ndindex(writer.layout.shape)):
+            d, m, n, trial = (axes[axis][at[layout.AXES.index(axis)]] for axis in ("d", "m", "n", "trial"))
+            writer.put("lambda_min", np.array([flat]), [label_value(d, m, n, trial)])
+            writer.put("eigenvalues", np.array([flat]), [np.full(m, label_value(d, m, n, trial))])
+        writer.flush()
+
+
+def assert_right_or_nan(ds):
+    expected = label_value(ds.d, ds.m, ds.n, ds.trial)
+    for values in ds.lambda_min, ds.eigenvalues:
+        assert ((values == expected) | values.isnull()).all()
+    assert (ds.lambda_min.notnull() | (ds.status == 0)).all()
+    assert ((ds.eigenvalues.count("eigen_index") == ds.m) | (ds.status == 0)).all()
+
+
+@pytest.fixture(params=[1 << 18, 7])
+def _chunk_size(request, monkeypatch):
+    monkeypatch.setattr(layout, "_CHUNK_ENTRIES", request.param)
+
+
+@pytest.mark.usefixtures("_chunk_size")
+def test_a_crash_at_any_write_leaves_right_values_or_nan(monkeypatch):
+    fill("base", n=[5, 9])
+    write, grid = Location.write, {"m": [2, 4], "n": [5, 7, 9]}
+    for allowed in range(10**6):
+        budget = iter(range(allowed, -1, -1))
+
+        def failing(self, files, budget=budget):
+            for key, data in files.items():
+                if not next(budget):
+                    raise OSError("no space left")
+                write(self, {key: data})
+
+        store = shutil.copytree("base", f"copy{allowed}")
+        with monkeypatch.context() as patch:
+            patch.setattr(Location, "write", failing)
+            try:
+                fill(store, **grid)
+                break
+            except OSError:
+                pass
+        ds = xr.open_zarr(store, chunks=None).load()
+        assert_right_or_nan(ds)
+        assert (ds.status.sel(m=4, n=[5, 9]) == 1).all()
+        fill(store, **grid)
+        assert (Store.open(store).values("status") == 1).all()
+    assert allowed > 20
+
+
+@pytest.mark.usefixtures("_chunk_size")
+def test_a_dataset_opened_earlier_never_shows_another_cells_value():
+    opened, failed = [], 0
+    for grid in {"n": 9}, {"n": 5}, {"d": 2}, {"m": 2}, {"n": 1, "trials": 2}:
+        fill("s", **grid)
+        for age, ds in enumerate(reversed(opened), 1):
+            try:
+                assert_right_or_nan(ds)
+                assert age > 1 or (ds.status == 1).all()
+            except ValueError:
+                assert age > 1
+                failed += 1
+        opened.append(xr.open_dataset("s", engine="zarr", cache=False))
+    assert failed
+    assert opened[-1].n.values.tolist() == [1, 5, 9]
+    xr.testing.assert_equal(opened[-1], xr.open_zarr("s", consolidated=False))
+
+
+def test_a_flipped_bit_is_detected_and_recomputed():
+    sweep = {"grid": {"d": 3, "m": 6, "n": [20, 30]}}
+    before = gramsweep.run(sweep)
+    (chunk,) = Path("sweep.zarr/lambda_min").glob("c.*")
+    data = bytearray(chunk.read_bytes())
+    data[-7] ^= 4
+    chunk.write_bytes(data)
+    with pytest.raises(RuntimeError, match="checksum"):
+        xr.open_zarr("sweep.zarr").lambda_min.load()
+    xr.testing.assert_identical(gramsweep.run(sweep), before)
+
+
+def test_a_second_writer_is_told_who_holds_the_store():
+    fill("s")
+    with Location("s").locked(), pytest.raises(gramsweep.InputError, match=r"being written by .*process"):
+        fill("s")

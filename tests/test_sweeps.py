@@ -1,0 +1,142 @@
+"""Running, splitting, resuming and extending sweeps."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+from distributed import Client
+
+import gramsweep
+import slow
+from gramsweep.sweep import graph, spec, split
+from gramsweep.sweep.cluster import Resources
+from gramsweep.sweep.plan import make_plan
+from gramsweep.sweep.run import execute
+from gramsweep.sweep.study import resolve
+
+SWEEP = {
+    "inputs": "orthant",
+    "quantities": ["eigenvalues", "eigenvalues_limit", "lambda_min", "lambda_min_limit", "deviation", "l2_discrepancy"],
+    "distributions": {"ragged": {"sampler": "samplers:ragged"}},
+    "grid": {"d": [3, 6], "m": [10, 45, 70], "n": [5, 64, 1500], "distribution": ["uniform", "matching", "ragged"]},
+}
+
+
+def assert_agree(a, b):
+    """Floats agree to 1e-12 of the largest eigenvalue, which is above 10 here."""
+    xr.testing.assert_allclose(a, b[list(a.data_vars)], rtol=0, atol=1e-11)
+    assert set(a.data_vars) == set(b.data_vars)
+
+
+def computed(sweep, store="s.zarr", **grid):
+    changes = [("store", store), *((f"grid.{key}", value) for key, value in grid.items())]
+    return execute(spec.load(sweep, changes), Resources()).computed
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    return gramsweep.run(SWEEP, tmp_path_factory.mktemp("whole") / "s.zarr", workers=1, trials=2)
+
+
+def test_two_workers_agree_with_one(whole):
+    assert_agree(gramsweep.run(SWEEP, workers=2, trials=2), whole)
+
+
+def test_cells_cut_over_weight_blocks_agree(whole, monkeypatch):
+    monkeypatch.setattr(split, "_PART_SECONDS", 1e-9)
+    monkeypatch.setattr(
+        split, "_edges", lambda *_: {64: [0, 1, 30, 64], 1500: [64, 1025, 1500]} if _[0].cells[0].n < 64 else {}
+    )
+    planned = make_plan(resolve(spec.load(SWEEP)), None)
+    assert any(unit.width > 3 for unit in split.units(planned.study.problem, planned.jobs, 2))
+    assert_agree(gramsweep.run(SWEEP, workers=2, trials=2), whole)
+
+
+def test_a_large_cell_keeps_every_worker_busy_and_its_graph_computes_nothing():
+    sweep = {"quantities": ["lambda_min", "l2_discrepancy"], "grid": {"d": 10, "m": 3000, "n": 10**7}}
+    planned = make_plan(resolve(spec.load(sweep)), None)
+    (unit,) = split.units(planned.study.problem, planned.jobs, 16)
+    for edges in unit.counts[10**7], unit.pairs[10**7]:
+        assert (edges[0], edges[-1]) == (0, 10**7)
+        assert (len(edges) - 1) % 16 == 0
+    assert len(graph.build(planned.study.problem, None, unit, {}).outputs) == 1
+
+
+def test_a_grid_grown_in_steps_agrees_and_recomputes_nothing(whole):
+    first = SWEEP | {"quantities": ["lambda_min", "eigenvalues_limit"]}
+    assert computed(first, d=6, m=[10, 70], n=[5, 1500], distribution="uniform") == 4
+    before = xr.open_zarr("s.zarr").load()
+    assert computed(first, d=6, m=[10, 45, 70], n=[5, 64, 1500], distribution="uniform") == 5
+    assert computed(SWEEP, trials=2) == whole.status.size
+    assert computed(SWEEP, trials=2) == computed(SWEEP, d=3, m=45) == 0
+    after = xr.open_zarr("s.zarr").load()
+    assert_agree(after, whole)
+    xr.testing.assert_equal(after[list(before.data_vars)].sel({dim: before[dim] for dim in before.dims}), before)
+
+
+def test_a_value_that_another_cell_shares_is_copied():
+    sweep = {"quantities": "lambda_min_limit", "grid": {"d": 3, "m": 20, "n": 5}}
+    assert (computed(sweep), computed(sweep, n=[5, 9])) == (1, 0)
+    ds = xr.open_zarr("s.zarr").squeeze()
+    assert ds.status.values.tolist() == [1, 1]
+    assert ds.lambda_min_limit[0] == ds.lambda_min_limit[1] > 0
+
+
+def test_holes_between_two_grids_are_pending_and_nan():
+    sweep = {"quantities": ["lambda_min", "eigenvalues"], "grid": {"d": 3, "m": 5, "n": 50}}
+    gramsweep.run(sweep)
+    ds = gramsweep.run(sweep, d=2, m=7).squeeze()
+    assert ds.status.values.tolist() == [[0, 1], [1, 0]]
+    assert (ds.lambda_min.isnull() == (ds.status == 0)).all()
+    assert ds.eigenvalues.where(ds.status == 0).isnull().all()
+
+
+def test_degree_becomes_a_dimension():
+    sweep = {"grid": {"d": 3, "m": 5, "n": 50, "degree": 2}}
+    one, two = gramsweep.run(sweep), gramsweep.run(sweep, degree=1)
+    assert "degree" not in one.dims
+    assert two.degree.values.tolist() == [1, 2]
+    xr.testing.assert_equal(two.sel(degree=2), one)
+
+
+def test_too_few_weights_give_exact_zeros():
+    ds = gramsweep.run({"quantities": ["eigenvalues", "gram_rank", "lambda_min"], "grid": {"d": 3, "m": 50, "n": 5}})
+    assert ds.gram_rank.item() <= 15
+    assert ds.lambda_min.item() == ds.eigenvalues.min() == 0
+
+
+def test_lambda_min_alone_takes_no_whole_spectrum(monkeypatch):
+    loopback = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with monkeypatch.context() as patch, Client(processes=False, set_as_default=False, **loopback) as client:
+        patch.setattr(np.linalg, "eigvalsh", None)
+        sweep = {"quantities": ["lambda_min", "lambda_max", "deviation"], "grid": {"d": 5, "m": 150, "n": 900}}
+        ds = gramsweep.run(sweep, client=client)
+        assert client.submit(abs, -1).result() == 1
+    assert ds.lambda_min.item() == pytest.approx(slow.spectrum(slow.gram(*gramsweep.draw("sweep.zarr")))[-1], rel=1e-10)
+
+
+@pytest.mark.parametrize(("sampler", "reason"), [("raises_at_7", "seven is unlucky"), ("dies_at_7", "worker died")])
+def test_a_bad_cell_fails_alone(sampler, reason):
+    sweep = {
+        "distributions": {"mine": {"sampler": f"samplers:{sampler}"}},
+        "grid": {"d": 3, "m": 6, "n": [6, 7], "distribution": ["uniform", "mine"]},
+    }
+    with pytest.warns(UserWarning, match=reason):
+        ds = gramsweep.run(sweep).squeeze()
+    assert ds.status.values.tolist() == [[1, 1], [1, 2]]
+
+
+def test_a_script_needs_no_main_guard():
+    Path("script.py").write_text(
+        "import gramsweep\n"
+        "print('started')\n"
+        "def mine(rng, n, d): return rng.standard_normal((n, d))\n"
+        "grid = {'d': 3, 'm': 4, 'n': 9, 'distribution': 'mine'}\n"
+        "ds = gramsweep.run({'grid': grid, 'distributions': {'mine': {'sampler': '__main__:mine'}}})\n"
+        "print(ds.status.item(), __file__[-9:])\n"
+    )
+    done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, check=True, timeout=120)
+    assert done.stdout == "started\n1 script.py\n"
