@@ -33,7 +33,7 @@ def process(*command: object) -> Measured:
         child = subprocess.Popen([sys.executable, *map(str, command)], stdout=out, stderr=err)
         while True:
             try:
-                code = child.wait(0.2)
+                code = child.wait(0.5)
                 break
             except subprocess.TimeoutExpired:
                 with contextlib.suppress(psutil.Error):

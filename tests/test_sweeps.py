@@ -62,7 +62,8 @@ def test_a_large_cell_keeps_every_worker_busy_and_its_graph_computes_nothing():
     for edges in unit.counts[10**7], unit.pairs[10**7]:
         assert (edges[0], edges[-1]) == (0, 10**7)
         assert (len(edges) - 1) % 16 == 0
-    assert len(graph.build(planned.study.problem, None, unit, {}).outputs) == 1
+    outputs = graph.build(planned.study.problem, None, unit, {}).outputs.values()
+    assert sum(len(output.jobs) for output in outputs) == 1
 
 
 def test_a_grid_grown_in_steps_agrees_and_recomputes_nothing(whole):

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need, so that `--help` is quick."""
 
+import gc
 import signal
 import sys
 from typing import TYPE_CHECKING, Annotated
@@ -140,6 +141,7 @@ def workflows(name: Annotated[str | None, typer.Argument(help="A bundled sweep t
 
 def main() -> None:
     """Exit with 0 if all is done, 1 if cells failed, 2 on bad input, and 130 if interrupted."""
+    gc.set_threshold(100_000)  # the default spends a tenth of start-up searching fresh imports for garbage
     try:
         app(prog_name="gramsweep")
     except InputError as error:
@@ -151,3 +153,5 @@ def main() -> None:
             file=sys.stderr,
         )
         sys.exit(2)
+    finally:
+        gc.freeze()  # and as long again on the way out

@@ -45,6 +45,11 @@ class Problem:
     def input_kind(self) -> str:
         return self.inputs if isinstance(self.inputs, str) else "file"
 
+    @property
+    def carried(self) -> int:
+        """Bytes of files' data."""
+        return getattr(self.inputs, "nbytes", 0) + sum(law.carried for law in self.laws.values())
+
     def source(self, d: int, trial: int) -> Source:
         return Source(self.seed, d, trial, self.inputs, self.shuffle)
 

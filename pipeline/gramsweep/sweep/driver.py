@@ -23,10 +23,6 @@ from .work import Job, arrange
 _FLUSH_EVERY = 2.0  # seconds
 
 
-def _same(context: Context) -> Context:
-    return context
-
-
 class Driver:
     """Runs units on a client. `advance` is told the estimated seconds of each piece of work that ends."""
 
@@ -42,14 +38,16 @@ class Driver:
         )
         self._topic = f"gramsweep-{uuid.uuid4().hex}"
         self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._running: dict[Future, list[Job]] = {}
+        self._running: dict[Future, graph.Output] = {}
         self._next_flush = time.monotonic() + _FLUSH_EVERY
 
     def run(self) -> None:
         client = self._client
-        # A task rather than scattered data, so that it outlives the workers that hold it.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
-            self._context = client.submit(_same, Context(self._problem, self._fit.budget, self._topic), pure=False)
+            self._context: Any = Context(self._problem, self._fit.budget, self._topic)
+            if self._problem.carried:
+                # Files' data goes to each worker once: as a task, so that it outlives the workers that hold it.
+                self._context = client.submit(graph.call, "identity", self._context, pure=False)
             client.subscribe_topic(self._topic, lambda event: self._inbox.put(pickle.loads(event[1])))
             try:
                 for jobs, _ in self._execute(self._fit.units):
@@ -57,14 +55,16 @@ class Driver:
             finally:
                 self._writer.flush()
                 if client.status == "running":
-                    client.cancel([*self._running, self._context])
+                    client.cancel(list(self._running))
                     client.unsubscribe_topic(self._topic)
 
     def _execute(self, todo: Iterable[Batch | Spread]) -> list[tuple[list[Job], Exception]]:
         """Run units, a few per worker at a time. Return the jobs of the tasks that did not come back."""
-        waiting, lost, order = deque(todo), [], 0
+        waiting, order = deque(todo), 0
+        lost: list[tuple[list[Job], Exception]] = []
         while waiting or self._running:
-            while waiting and len(self._running) < 2 * self._fit.slots:
+            # Parts of a sum count double: their cell waits on the last of them, so nothing should get ahead.
+            while waiting and sum(1 if output.jobs else 2 for output in self._running.values()) < 2 * self._fit.slots:
                 self._submit(waiting.popleft(), priority=(order := order - 1))
             try:
                 message = self._inbox.get(timeout=0.5)
@@ -73,16 +73,19 @@ class Driver:
             if isinstance(message, Results):
                 self._record(message)
             elif message is not None:
-                jobs = self._running.pop(message)
+                output = self._running.pop(message)
                 try:
-                    results = message.result()
+                    if output.jobs:  # a part's result stays on the workers, and its error reaches its cell
+                        self._record(message.result())
                 except Exception as error:
                     if self._client.status != "running":
                         raise ConnectionError("lost the Dask scheduler") from error
-                    lost.append((jobs, error))
+                    if message.status == "finished":  # so the fault is the store's
+                        raise
+                    lost.append((output.jobs, error))
                 else:
-                    self._record(results)
-                    self._advance(sum(job.work.seconds for job in jobs))
+                    self._advance(output.seconds)
+                message.release()
             if (now := time.monotonic()) > self._next_flush:
                 self._writer.flush()
                 self._next_flush = time.monotonic() + max(_FLUSH_EVERY, 5 * (time.monotonic() - now))
@@ -92,8 +95,8 @@ class Driver:
         stored = {key: self._writer.store.weights(key) for key in graph.whole_weights(self._problem, unit.jobs)}
         built = graph.build(self._problem, self._context, unit, {k: W for k, W in stored.items() if W is not None})
         futures = self._client.get(built.tasks, list(built.outputs), sync=False, priority=priority)
-        for future, jobs in zip(futures, built.outputs.values(), strict=True):
-            self._running[future] = jobs
+        for future, output in zip(futures, built.outputs.values(), strict=True):
+            self._running[future] = output
             future.add_done_callback(self._inbox.put)
 
     def _record(self, results: Results) -> None:

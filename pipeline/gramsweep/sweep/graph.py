@@ -5,21 +5,29 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from dask.task_spec import Task, TaskRef
 
 from ..numerics.distributions import Size
 from ..quantities.problem import Problem, WeightsKey
+from ..quantities.steps import counting_seconds, pairing_seconds
 from .split import Batch, Edges, Spread
 from .work import Job
+
+
+class Output(NamedTuple):
+    """A task whose end the driver waits for."""
+
+    seconds: float  # its estimated share of the work
+    jobs: list[Job]  # those whose Results it returns; none for a part of a sum
 
 
 @dataclass
 class Graph:
     tasks: dict[str, Task] = field(default_factory=dict)
-    outputs: dict[str, list[Job]] = field(default_factory=dict)  # the tasks that return Results
+    outputs: dict[Any, Output] = field(default_factory=dict)
 
     def add(self, name: str, function: Callable[..., Any], *arguments: Any) -> TaskRef:
         key = f"{name}-{uuid.uuid4().hex}"
@@ -50,17 +58,23 @@ def build(problem: Problem, context: Any, unit: Batch | Spread, kept: dict[Weigh
     """The graph of one unit. `context` refers to the run's Context on the cluster."""
     graph = Graph()
     if isinstance(unit, Batch):
-        graph.outputs[str(graph.add("cells", call, "evaluate", context, unit.jobs, kept).key)] = unit.jobs
+        task = graph.add("cells", call, "evaluate", context, unit.jobs, kept)
+        graph.outputs[task.key] = Output(unit.seconds, unit.jobs)
         return graph
 
     weights: Any = kept
     if not kept and whole_weights(problem, [unit.whole]):
         weights = graph.add("weights", call, "make_weights", context, unit.whole)
 
-    def running_sums(name: str, edges: Edges) -> dict[int, TaskRef]:
+    size = unit.whole.work.courses[0].largest(unit.whole.work.d)
+
+    def running_sums(name: str, edges: Edges, cost: Callable[[Size], float]) -> dict[int, TaskRef]:
         sums: dict[int, TaskRef] = {}
         for n, cuts in edges.items():
             terms = [graph.add(name, call, name, context, unit.whole, weights, *ends) for ends in pairwise(cuts)]
+            for term, (start, stop) in zip(terms, pairwise(cuts), strict=True):
+                seconds = cost(size._replace(n=stop)) - cost(size._replace(n=start))
+                graph.outputs[term.key] = Output(seconds, [])
             terms += list(sums.values())[-1:]
             while len(terms) > 1:  # a tree of pairs, so that no worker gathers every term
                 added = [graph.add("add", operator.add, *terms[i : i + 2]) for i in range(0, len(terms) - 1, 2)]
@@ -68,11 +82,13 @@ def build(problem: Problem, context: Any, unit: Batch | Spread, kept: dict[Weigh
             sums[n] = terms[0]
         return sums
 
-    counts, pairs = running_sums("count", unit.counts), running_sums("pair", unit.pairs)
+    counts = running_sums("count", unit.counts, counting_seconds)
+    pairs = running_sums("pair", unit.pairs, pairing_seconds)
+    rest = max(unit.seconds - sum(output.seconds for output in graph.outputs.values()), 0.0)
     for job in unit.jobs:
         n = job.work.cells[0].n
         task = graph.add("cells", call, "evaluate", context, [job], weights, counts.get(n), pairs.get(n))
         if isinstance(weights, TaskRef):
             task = graph.add("keep", call, "with_weights", task, weights)
-        graph.outputs[str(task.key)] = [job]
+        graph.outputs[task.key] = Output(rest / len(unit.jobs), [job])
     return graph

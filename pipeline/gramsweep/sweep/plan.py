@@ -27,9 +27,7 @@ class Plan:
     @property
     def resident(self) -> float:
         """Bytes that a worker needs before it starts a task. Files' data is held twice while it arrives."""
-        problem = self.study.problem
-        data = getattr(problem.inputs, "nbytes", 0) + sum(law.carried for law in problem.laws.values())
-        return PROCESS_BYTES + 3 * data
+        return PROCESS_BYTES + 3 * self.study.problem.carried
 
     @property
     def disk(self) -> float:

@@ -1,6 +1,10 @@
 """Imported once by the process that local workers are forked from, so that each starts warm."""
 
-import distributed.nanny  # noqa: F401
+import gc
+from importlib import import_module
 
-from ..numerics import cpu  # noqa: F401
-from . import tasks  # noqa: F401
+gc.disable()  # importing makes no garbage worth looking for
+for module in "distributed.nanny", "..numerics.cpu", ".graph", ".tasks":
+    import_module(module, __package__)
+gc.freeze()
+gc.enable()

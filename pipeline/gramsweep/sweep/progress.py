@@ -38,7 +38,7 @@ def progress_bar(cells: int, work: float, slots: int) -> Iterator[Callable[[floa
     def advance(seconds: float) -> None:
         nonlocal done, pace, updated, printed
         done, updated = min(done + seconds, work), time.monotonic()
-        pace = (updated - started) / done
+        pace = (updated - started) / max(done, 1e-9)
         bar.update(task, completed=done)
         if bar.disable and updated > printed + _LINE_EVERY and left():
             console.print(f"{done / work:.0%} done, about {duration(left())} left", highlight=False)

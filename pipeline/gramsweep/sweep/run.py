@@ -60,7 +60,7 @@ def execute(spec: specs.Spec, resources: Resources, device: str = "cpu") -> Outc
         if fitted:
             from .driver import Driver
 
-            work = sum(job.work.seconds for unit in fitted.units for job in unit.jobs)
+            work = sum(unit.seconds for unit in fitted.units)
             with (
                 progress_bar(plan.cells, work, fitted.slots) as advance,
                 connect(resources, fitted) as client,

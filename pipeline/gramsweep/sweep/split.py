@@ -23,6 +23,10 @@ class Batch:
     jobs: list[Job]
 
     @property
+    def seconds(self) -> float:
+        return sum(job.work.seconds for job in self.jobs)
+
+    @property
     def width(self) -> int:
         return 1
 
@@ -39,6 +43,10 @@ class Spread:
     jobs: list[Job]
     counts: Edges = field(default_factory=dict)
     pairs: Edges = field(default_factory=dict)
+
+    @property
+    def seconds(self) -> float:
+        return self.whole.work.seconds
 
     @property
     def width(self) -> int:

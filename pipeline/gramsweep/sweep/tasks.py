@@ -78,6 +78,10 @@ def make_weights(context: Context, job: Job) -> Kept:
         return strand.family.take_made()
 
 
+def identity(context: Context) -> Context:
+    return context
+
+
 def with_weights(results: Results, weights: Kept) -> Results:
     """Send weights that `make_weights` made to the store, along with their cells."""
     return Results(results.values, results.failures, weights)

@@ -11,7 +11,7 @@ from ..quantities.problem import Problem
 from ..quantities.registry import steps_of
 from ..quantities.steps import STEPS, counting_seconds, pairing_seconds
 
-PROCESS_BYTES = 260e6  # an idle worker with its libraries and kernels loaded
+PROCESS_BYTES = 200e6  # an idle worker with its libraries and kernels loaded
 _steps_of = lru_cache(maxsize=1024)(steps_of)
 
 
