@@ -4,6 +4,9 @@ import sys
 import pytest
 from hypothesis import settings
 
+from gramsweep.errors import InputError
+from gramsweep.numerics import cards
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -24,6 +27,15 @@ def cli():
     return run
 
 
-@pytest.fixture(params=["cpu"])
+@pytest.fixture(scope="session")
+def gpu():
+    try:
+        cards.memories()
+    except InputError as error:
+        pytest.skip(f"no GPU: {error}")
+    return "gpu"
+
+
+@pytest.fixture(params=["cpu", "gpu"])
 def device(request):
-    return request.param
+    return request.getfixturevalue("gpu") if request.param == "gpu" else "cpu"

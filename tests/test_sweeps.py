@@ -12,9 +12,9 @@ from distributed import Client
 import gramsweep
 import slow
 from gramsweep.sweep import graph, spec, split
-from gramsweep.sweep.cluster import Resources
 from gramsweep.sweep.plan import make_plan
 from gramsweep.sweep.run import execute
+from gramsweep.sweep.sizing import Resources
 from gramsweep.sweep.study import resolve
 
 SWEEP = {
@@ -48,7 +48,7 @@ def test_two_workers_agree_with_one(whole):
 def test_cells_cut_over_weight_blocks_agree(whole, monkeypatch):
     monkeypatch.setattr(split, "_PART_SECONDS", 1e-9)
     monkeypatch.setattr(
-        split, "_edges", lambda *_: {64: [0, 1, 30, 64], 1500: [64, 1025, 1500]} if _[0].cells[0].n < 64 else {}
+        split, "_edges", lambda *_: {64: [0, 1, 30, 64], 1500: [64, 1025, 1500]} if _[1].cells[0].n < 64 else {}
     )
     planned = make_plan(resolve(spec.load(SWEEP)), None)
     assert any(unit.width > 3 for unit in split.units(planned.study.problem, planned.jobs, 2))

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from .errors import InputError, unknown
-from .numerics.backend import Backend, load
+from .errors import InputError
+from .numerics.backend import Backend, check, load
+from .numerics.cards import memories
 from .numerics.coactivation import Points, Tally
 from .numerics.moments import MOST_DEGREE
 from .numerics.rows import polar
@@ -30,8 +31,9 @@ def _matrix(values: ArrayLike, name: str) -> np.ndarray:
 
 
 def _backend(device: str) -> Backend:
-    if device != "cpu":
-        raise InputError(unknown("device", device, ["cpu"]))
+    check(device)
+    if device == "gpu":
+        memories()
     return load(device)
 
 

@@ -1,11 +1,15 @@
 """What a device must provide. Everything else is written once, against `xp`."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from importlib import import_module
 from typing import Any, Protocol
 
 import numpy as np
 
+from ..errors import InputError, unknown
+
+DEVICES = ("cpu", "gpu")
 Array = Any  # float64 and C-contiguous, on the back end's device
 
 
@@ -15,8 +19,12 @@ class Backend(Protocol):
     xp: Any  # the array namespace
     SCRATCH: int  # entries that a temporary block should hold
     DENSE_BELOW: int  # up to this size a whole spectrum is cheaper than iterating
+    DRAWERS: int  # host threads that should draw weights ahead of the device
     Inputs: Any  # with Counter, exact co-activation counts: see counts.py
     Counter: Any
+
+    def using(self, card: int) -> AbstractContextManager[object]:
+        """The setting in which this thread calls everything else."""
 
     def to_host(self, A: Array) -> np.ndarray: ...
 
@@ -43,6 +51,11 @@ class Backend(Protocol):
 
     def solver(self, L: Array, m: int) -> Callable[[np.ndarray], np.ndarray]:
         """v ↦ A[:m, :m]⁻¹·v, on host vectors."""
+
+
+def check(device: str) -> None:
+    if device not in DEVICES:
+        raise InputError(unknown("device", str(device), DEVICES))
 
 
 def load(device: str) -> Backend:

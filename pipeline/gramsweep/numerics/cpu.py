@@ -1,6 +1,7 @@
 """The CPU back end. `backend.py` says what each name must do."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -16,6 +17,8 @@ xp = np
 to_host = np.asarray
 SCRATCH = 1 << 21
 DENSE_BELOW = 32
+DRAWERS = 0
+using = nullcontext
 
 
 def cosines(X: np.ndarray) -> np.ndarray:

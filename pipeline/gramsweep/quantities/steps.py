@@ -1,6 +1,7 @@
 """What the costly work behind the quantities takes, for the planner.
 
-Times are rough seconds on one core of a 3 GHz AVX2 machine. Memory is counted in m×m float64 matrices.
+Times are rough seconds on one core of a 3 GHz AVX2 machine, or on an H100.
+Memory is counted in m×m float64 matrices.
 """
 
 from collections.abc import Callable
@@ -18,6 +19,11 @@ class Step:
     passing: float = 0  # matrices alive only during the step
     whole_weights: float = 0  # copies of all of W that it needs at once
     unless: str | None = None  # a step that makes this one free
+    on_host: bool = False  # it has no GPU kernel
+
+    def seconds_on(self, device: str, size: Size) -> float:
+        seconds = self.seconds(size)
+        return seconds if device == "cpu" or self.on_host or not seconds else 2e-3 + seconds / (20 + size.m / 50)
 
 
 def _products(count: int, size: Size) -> float:
@@ -36,8 +42,10 @@ def _entries(size: Size) -> float:
     return 1e-4 + 3e-9 * size.m**2
 
 
-def counting_seconds(size: Size) -> float:
+def counting_seconds(device: str, size: Size) -> float:
     """Summing co-activations over n weights."""
+    if device == "gpu":
+        return size.m * size.n * (8e-12 + 4e-14 * size.d + size.m * (1e-15 if size.degree == 1 else 2e-14))
     signs = size.m * size.n * (4e-10 + 2.6e-11 * size.d)
     if size.degree > 1:
         return 6 * signs + size.m**2 * size.n / 4e10
@@ -45,8 +53,10 @@ def counting_seconds(size: Size) -> float:
     return 1e-4 + signs + size.m * size.n * flipping * (3e-9 + 2e-12 * size.m)
 
 
-def pairing_seconds(size: Size) -> float:
+def pairing_seconds(device: str, size: Size) -> float:
     """Summing k² over the pairs of n weights."""
+    if device == "gpu":
+        return size.n**2 / 2 * (2e-12 + 2e-12 * size.degree + 4e-14 * size.d)
     return size.n**2 / 2 * (1e-9 + 7e-10 * size.degree + 5e-11 * size.d)
 
 
@@ -63,14 +73,18 @@ STEPS = {
     "limit_spectrum": Step(_spectrum, OF_LIMIT, passing=1),
     "difference": Step(lambda s: 4e-9 * s.m**2, held=1),
     "norm": Step(lambda s: _products(50, s)),
-    "whitened": Step(lambda s: s.m**3 / 3e10 + _products(100, s) + _inverse(s), held=3),
+    "whitened": Step(lambda s: s.m**3 / 3e10 + _products(100, s) + _inverse(s), held=3, on_host=True),
     "cosine_norm": Step(lambda s: _products(25, s), OF_INPUTS),
     "coherence": Step(_entries, OF_INPUTS),
     "limit_entries": Step(_entries, OF_LIMIT),
     "entries": Step(_entries),
     "errors": Step(lambda s: 2 * _entries(s), passing=1),
-    "hadamard": Step(lambda s: 3e-3 + 1.5e-8 * s.m**2, OF_LIMIT),
+    "hadamard": Step(lambda s: 3e-3 + 1.5e-8 * s.m**2, OF_LIMIT, on_host=True),
     "pairs": Step(lambda s: 1e-4, OF_WEIGHTS, whole_weights=3),
-    "linf": Step(lambda s: 4e-3 + s.n * (6e-6 + 1e-7 * s.d) if s.d > 2 else 4e-7 * s.n, OF_WEIGHTS, whole_weights=8),
-    "linf_net": Step(lambda s: (s.d == 3) * (0.01 + 1.6e-4 * min(s.n, 8192)), OF_WEIGHTS, whole_weights=3),
+    "linf": Step(
+        lambda s: 4e-3 + s.n * (6e-6 + 1e-7 * s.d) if s.d > 2 else 4e-7 * s.n, OF_WEIGHTS, whole_weights=8, on_host=True
+    ),
+    "linf_net": Step(
+        lambda s: (s.d == 3) * (0.01 + 1.6e-4 * min(s.n, 8192)), OF_WEIGHTS, whole_weights=3, on_host=True
+    ),
 }

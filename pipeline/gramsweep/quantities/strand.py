@@ -1,5 +1,8 @@
 """What cells share: the inputs of one (d, trial), and running sums along one sequence of weights."""
 
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
 
@@ -95,6 +98,24 @@ class Strand:
                 return law.make(family.source, start, stop)
         return self._whole[distribution][start:stop]
 
+    def _blocks(self, start: int, stop: int) -> Iterator[list[np.ndarray]]:
+        """A stretch of each distribution's rows, a block at a time. A GPU's are drawn ahead, on many threads."""
+        step = max(1, _DRAWN_AT_ONCE // self.family.d // (4 * BLOCK)) * 4 * BLOCK
+        tops, drawers = range(start - start % step, stop, step), self.family.backend.DRAWERS
+
+        def draw(top: int) -> list[np.ndarray]:
+            return [self.rows(name, max(top, start), min(top + step, stop)) for name in self.distributions]
+
+        if not drawers or len(tops) < 3 or any(law.axes for law in self.laws.values()):
+            yield from map(draw, tops)
+            return
+        with ThreadPoolExecutor(drawers) as pool:
+            ahead = deque(pool.submit(draw, top) for top in tops[:drawers])
+            for top in tops[drawers:]:
+                ahead.append(pool.submit(draw, top))
+                yield ahead.popleft().result()
+            yield from (future.result() for future in ahead)
+
     def count(self, start: int, stop: int, totals: list[Array]) -> list[Array]:
         """Add these weights' co-activations to each distribution's total, or to zero if there are none."""
         family = self.family
@@ -104,9 +125,7 @@ class Strand:
             Tally(family.points, self.degree, family.problem.subgradient, targets)
             for targets in [totals, *([total] for total in totals if len(totals) > 1)]
         )
-        step = max(1, _DRAWN_AT_ONCE // family.d // (4 * BLOCK)) * 4 * BLOCK
-        for top in range(start - start % step, stop, step):
-            blocks = [self.rows(name, max(top, start), min(top + step, stop)) for name in self.distributions]
+        for blocks in self._blocks(start, stop):
             if own:
                 same = (blocks[0] == blocks[1]).all(axis=1)
                 for tally, block in zip(own, blocks, strict=True):

@@ -6,33 +6,41 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+import numpy as np
 import scipy.linalg  # noqa: F401  (so that its BLAS is loaded before we look for libraries to limit)
+from distributed import get_worker
 from threadpoolctl import ThreadpoolController
 
-from .messages import Budget
+from ..numerics.backend import load
+from .messages import Context
+from .work import Job
 
 _changed = threading.Condition()
-_running: list[float] = []
+_running: list[tuple[float, float]] = []
 _limits: list[Any] = []
 _controller = cache(ThreadpoolController)
 
 
 @contextmanager
-def share(budget: Budget, memory: float) -> Iterator[None]:
-    """Wait until `memory` is free, and hold BLAS to its share of the cores.
+def share(context: Context, jobs: list[Job]) -> Iterator[None]:
+    """Wait until there is memory for these jobs, take the worker's device, and hold BLAS to its share of the cores.
 
     BLAS's thread count belongs to the process, so the first task in sets it and the last out restores it.
     """
+    budget, backend = context.budget, load(context.problem.device)
+    need = max(job.work.memory for job in jobs), max(job.work.card_memory for job in jobs)
     with _changed:
-        _changed.wait_for(lambda: not _running or sum(_running) + memory <= budget.memory)
+        room = budget.memory, budget.card_memory
+        _changed.wait_for(lambda: not _running or (np.sum([*_running, need], axis=0) <= room).all())
         if not _running:
             _limits.append(_controller().limit(limits=budget.threads))
-        _running.append(memory)
+        _running.append(need)
     try:
-        yield
+        with backend.using(int(get_worker().name) if budget.card_by_name else 0):
+            yield
     finally:
         with _changed:
-            _running.remove(memory)
+            _running.remove(need)
             if not _running:
                 _limits.pop().restore_original_limits()
             _changed.notify_all()

@@ -15,8 +15,8 @@ from distributed import Client, Future, KilledWorker
 from ..quantities.problem import Problem
 from ..store.writer import Writer
 from . import graph
-from .cluster import Fit
 from .messages import Context, Results
+from .sizing import Fit
 from .split import Batch, Spread, units
 from .work import Job, arrange
 

@@ -68,12 +68,12 @@ def build(problem: Problem, context: Any, unit: Batch | Spread, kept: dict[Weigh
 
     size = unit.whole.work.courses[0].largest(unit.whole.work.d)
 
-    def running_sums(name: str, edges: Edges, cost: Callable[[Size], float]) -> dict[int, TaskRef]:
+    def running_sums(name: str, edges: Edges, cost: Callable[[str, Size], float]) -> dict[int, TaskRef]:
         sums: dict[int, TaskRef] = {}
         for n, cuts in edges.items():
             terms = [graph.add(name, call, name, context, unit.whole, weights, *ends) for ends in pairwise(cuts)]
             for term, (start, stop) in zip(terms, pairwise(cuts), strict=True):
-                seconds = cost(size._replace(n=stop)) - cost(size._replace(n=start))
+                seconds = cost(problem.device, size._replace(n=stop)) - cost(problem.device, size._replace(n=start))
                 graph.outputs[term.key] = Output(seconds, [])
             terms += list(sums.values())[-1:]
             while len(terms) > 1:  # a tree of pairs, so that no worker gathers every term

@@ -14,6 +14,8 @@ Kept = dict[WeightsKey, np.ndarray]
 class Budget:
     memory: float  # bytes for all of a worker's running tasks
     threads: int  # BLAS threads for each
+    card_memory: float = 0.0  # as `memory`, on the worker's GPU
+    card_by_name: bool = False  # workers are named 0, 1, … after their GPUs; otherwise each takes the first it sees
 
 
 @dataclass(frozen=True)

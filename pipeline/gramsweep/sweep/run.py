@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import InputError, unknown
 from ..quantities import QUANTITIES
 from ..store.layout import FAILED
 from ..store.location import Location
 from ..store.reader import Store
 from ..store.writer import Writer
 from . import spec as specs
-from .cluster import Fit, Resources, connect, fit, warm_up
+from .cluster import connect, warm_up
 from .plan import Plan, make_plan
 from .progress import progress_bar
+from .sizing import Fit, Resources, fit
 from .study import Study, resolve
 
 if TYPE_CHECKING:
@@ -37,14 +37,12 @@ def _prepare(study: Study, old: Store | None, resources: Resources) -> tuple[Pla
     if not plan.jobs:
         return plan, None
     if resources.client is None:
-        warm_up()
+        warm_up(study.problem.device)
     return plan, fit(plan, resources)
 
 
 def execute(spec: specs.Spec, resources: Resources, device: str = "cpu") -> Outcome:
     """Compute whatever the spec's store lacks."""
-    if device != "cpu":
-        raise InputError(unknown("device", device, ["cpu"]))
     study, location = resolve(spec, device), Location(spec.store)
     # Taking the lock creates a new store's folder, so anything that can refuse a new store comes first.
     prepared = None if Store.find(location) else _prepare(study, None, resources)

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -103,15 +104,16 @@ def _cut(problem: Problem, job: Job, slots: int, part_seconds: float) -> list[Ba
         by_n = defaultdict(list)
         for cell in course.cells:
             by_n[cell.n].append(cell)
-        counts, pairs = (_edges(course, d, step, slots, part_seconds) for step in ("counts", "pairs"))
+        counts, pairs = (_edges(problem.device, course, d, step, slots, part_seconds) for step in ("counts", "pairs"))
         cut.append(Spread(part(course.cells), [part(cells) for cells in by_n.values()], counts, pairs))
     return cut + [Batch([part(cells)]) for cells in of_inputs.values()]
 
 
-def _edges(course: Course, d: int, step: str, slots: int, part_seconds: float) -> Edges:
+def _edges(device: str, course: Course, d: int, step: str, slots: int, part_seconds: float) -> Edges:
     """Cut a sum over weights into stretches of equal cost, wherever that pays for moving their results."""
     size = course.largest(d, step)
-    cost, power = (counting_seconds, 1) if step == "counts" else (pairing_seconds, 2)
+    seconds_of, power = (counting_seconds, 1) if step == "counts" else (pairing_seconds, 2)
+    cost = partial(seconds_of, device)
     moving = 0.02 + (step == "counts") * 2e-8 * size.m**2 * len(course.distributions)
     edges, start = {}, 0
     for n in sorted({cell.n for cell in course.cells if cell.n <= size.n}):

@@ -12,6 +12,7 @@ import numpy as np
 
 from .. import __version__
 from ..errors import InputError, unknown
+from ..numerics.backend import check
 from ..numerics.distributions import LAWS, Law, Size
 from ..numerics.streams import Source
 from ..quantities import QUANTITIES, select
@@ -90,6 +91,7 @@ def variables(names: tuple[str, ...], delta: float) -> dict[str, Variable]:
 
 def resolve(spec: Spec, device: str = "cpu") -> Study:
     """Read a spec's files and check what its types cannot."""
+    check(device)
     names, grid, files = select(spec.quantities), spec.grid, {}
     settings: dict[str, Any] = spec.model_dump(include={"seed", "delta", "subgradient", "max_order"})
     settings |= {"numerics_version": NUMERICS_VERSION, "streams": streams_fingerprint()}

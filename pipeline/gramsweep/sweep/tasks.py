@@ -36,7 +36,7 @@ def evaluate(
 ) -> Results:
     """Compute these jobs' cells. `counts` and `pairs` are sums made elsewhere, for a job with one n."""
     results, fresh, reported = Results(), Results(), time.monotonic()
-    with share(context.budget, max(job.work.memory for job in jobs)):
+    with share(context, jobs):
         for job in jobs:
             family = _family(context, job, kept)
             for course in job.work.courses:
@@ -72,7 +72,7 @@ def _evaluate_cell(cell: Cell, todo: Todo, position: int, results: Results) -> N
 
 def make_weights(context: Context, job: Job) -> Kept:
     """Make the whole W of a job with one course, for several tasks to share."""
-    with share(context.budget, job.work.memory):
+    with share(context, [job]):
         strand = _strand(_family(context, job, {}), job.work.courses[0])
         strand.rows(strand.distributions[0], 0, 0)
         return strand.family.take_made()
@@ -89,7 +89,7 @@ def with_weights(results: Results, weights: Kept) -> Results:
 
 def count(context: Context, job: Job, kept: Kept, start: int, stop: int) -> np.ndarray:
     """Co-activations over a stretch of weights: for each distribution, a packed lower triangle."""
-    with share(context.budget, job.work.memory):
+    with share(context, [job]):
         strand = _strand(_family(context, job, kept), job.work.courses[0])
         lower = np.tri(strand.m, dtype=bool)
         return np.stack([strand.family.backend.to_host(total)[lower] for total in strand.count(start, stop, [])])
@@ -106,6 +106,6 @@ def _unpack(strand: Strand, counts: np.ndarray) -> list[Any]:
 
 def pair(context: Context, job: Job, kept: Kept, start: int, stop: int) -> np.ndarray:
     """What a stretch of weights adds to each distribution's sum over pairs."""
-    with share(context.budget, job.work.memory):
+    with share(context, [job]):
         strand = _strand(_family(context, job, kept), job.work.courses[0])
         return np.array([strand.pair(name, start, stop) for name in strand.distributions])

@@ -49,6 +49,7 @@ class Work:
     courses: list[Course]
     seconds: float
     memory: float  # bytes at the peak, beyond the process and the files' data
+    card_memory: float  # and on the GPU
 
     @property
     def cells(self) -> list[Todo]:
@@ -73,7 +74,7 @@ def arrange(problem: Problem, d: int, cells: Iterable[Todo]) -> Work:
         Course(group[0].degree, tuple(sorted({cell.distribution for cell in group})), group)
         for group in groups.values()
     ]
-    return Work(d, courses, _seconds(problem, d, courses), _memory(problem, d, courses))
+    return Work(d, courses, _seconds(problem, d, courses), *_memory(problem, d, courses))
 
 
 def weights_seconds(problem: Problem, course: Course, size: Size) -> float:
@@ -87,7 +88,9 @@ def _seconds(problem: Problem, d: int, courses: list[Course]) -> float:
     total = 1e-3
     for course in courses:
         counted, paired = course.largest(d, "counts"), course.largest(d, "pairs")
-        total += counting_seconds(counted) + len(course.distributions) * pairing_seconds(paired)
+        total += counting_seconds(problem.device, counted) + len(course.distributions) * pairing_seconds(
+            problem.device, paired
+        )
         if counted.n or paired.n or course.largest(d, "linf").n:
             total += weights_seconds(problem, course, course.largest(d))
         for cell in course.cells:
@@ -98,11 +101,11 @@ def _seconds(problem: Problem, d: int, courses: list[Course]) -> float:
                     at = cell._asdict()
                     if "n" not in step.axes:  # G is the same for all distributions with one kernel
                         at["distribution"] = problem.laws[cell.distribution].kernel
-                    once[name, *(at.get(axis) for axis in step.axes)] = step.seconds(size)
+                    once[name, *(at.get(axis) for axis in step.axes)] = step.seconds_on(problem.device, size)
     return total + sum(once.values())
 
 
-def _memory(problem: Problem, d: int, courses: list[Course]) -> float:
+def _memory(problem: Problem, d: int, courses: list[Course]) -> tuple[float, float]:
     cells = [cell for course in courses for cell in course.cells]
     names = frozenset().union(*map(_steps_of, {cell.names for cell in cells}))
     steps = {name: STEPS[name] for name in names if STEPS[name].unless not in names}
@@ -122,4 +125,10 @@ def _memory(problem: Problem, d: int, courses: list[Course]) -> float:
     laws = [problem.laws[name] for course in courses for name in course.distributions]
     copies = max([step.whole_weights for step in steps.values()] + [4 * (not law.unit_rows) for law in laws] + [0])
     kept = sum(course.largest(d).n for course in courses if problem.laws[course.distributions[0]].axes)
-    return 8 * (matrices * m * m + entries + (copies * n + 3 * kept) * (d + 1)) + 20e6
+    rest = 8 * (entries + (copies * n + 3 * kept) * (d + 1)) + 20e6
+    if problem.device == "cpu":
+        return 8 * matrices * m * m + rest, 0.0
+    # The card's solvers want room for two more matrices. Steps on the host copy theirs there.
+    copied = sum(2 * step.held + 1 for step in steps.values() if step.on_host and not step.whole_weights)
+    scratch = min(2e9, 20.0 * max(m, 4096 * ("pairs" in steps)) * n)
+    return 8 * copied * m * m + 4 * rest, 8 * (matrices + 2 * bool(matrices)) * m * m + rest + scratch

@@ -1,19 +1,17 @@
-"""The command line. Commands import what they need, so that `--help` is quick."""
+"""The commands that run and inspect sweeps."""
 
-import gc
 import signal
 import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from . import __version__, bundled
-from .errors import InputError, unknown
+from .. import bundled
+from ..errors import InputError, unknown
+from .app import app
 
 if TYPE_CHECKING:
-    from .sweep.spec import Spec
-
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+    from ..sweep.spec import Spec
 
 Sweep = Annotated[str, typer.Argument(help="A sweep file, or a bundled name such as table2.")]
 StoreArgument = Annotated[str, typer.Argument(help="A store that `run` wrote.")]
@@ -22,26 +20,13 @@ Changes = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Set a dotted key to a TOML value: grid.trials=2."),
 ]
-Workers = Annotated[int | None, typer.Option(help="Local processes, of one core each. Default: use every core.")]
+Workers = Annotated[int | None, typer.Option(help="Local processes, of one core or GPU each. Default: all.")]
 MemoryLimit = Annotated[str | None, typer.Option(help="Memory per worker, such as 4GB. Default: an equal share.")]
 Device = Annotated[str, typer.Option(help="cpu or gpu.")]
 
 
-def _version(asked: bool) -> None:
-    if asked:
-        print(f"gramsweep {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
-) -> None:
-    """Spectra and bounds of two-layer ReLU Gram matrices, swept on Dask into xarray."""
-
-
 def _spec(sweep: str, store: str | None, changes: list[str] | None) -> "Spec":
-    from .sweep.spec import load, parse_assignment
+    from ..sweep.spec import load, parse_assignment
 
     return load(sweep, [*map(parse_assignment, changes or []), *([] if store is None else [("store", store)])])
 
@@ -59,10 +44,10 @@ def run(
     import numpy as np
     from rich.console import Console
 
-    from .report import summary
-    from .store.layout import AXES
-    from .sweep.cluster import Resources
-    from .sweep.run import execute
+    from ..report import summary
+    from ..store.layout import AXES
+    from ..sweep.run import execute
+    from ..sweep.sizing import Resources
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     spec = _spec(sweep, store, changes)
@@ -91,12 +76,12 @@ def plan(
     device: Device = "cpu",
 ) -> None:
     """Show the cells to do, and their memory, disk and rough time. Computes nothing."""
-    from .store.location import Location
-    from .store.reader import Store
-    from .sweep.cluster import Resources, fit
-    from .sweep.plan import make_plan
-    from .sweep.progress import duration
-    from .sweep.study import resolve
+    from ..store.location import Location
+    from ..store.reader import Store
+    from ..sweep.plan import make_plan
+    from ..sweep.progress import duration
+    from ..sweep.sizing import Resources, fit
+    from ..sweep.study import resolve
 
     spec = _spec(sweep, store, changes)
     planned = make_plan(resolve(spec, device), Store.find(Location(spec.store)))
@@ -108,15 +93,17 @@ def plan(
         fitted = fit(planned, Resources(workers, memory_limit))
         print(f"workers      {fitted.workers}")
         print(f"peak memory  {fitted.peak / 1e9:,.2f} GB per worker, of {fitted.memory_limit / 1e9:,.2f} GB")
-        print(f"rough time   {duration(2 + planned.seconds / fitted.slots)}")
+        if fitted.card_peak:
+            print(f"GPU memory   {fitted.card_peak / 1e9:,.2f} GB per card")
+        print(f"rough time   {duration(2 + planned.seconds / fitted.workers)}")
 
 
 @app.command()
 def status(store: StoreArgument) -> None:
     """Count a store's done, pending and failed cells, with the reasons for failures."""
-    from .report import summary
-    from .store.layout import AXES, DONE, FAILED, PENDING
-    from .store.reader import Store
+    from ..report import summary
+    from ..store.layout import AXES, DONE, FAILED, PENDING
+    from ..store.reader import Store
 
     opened = Store.open(store)
     codes = opened.values("status")
@@ -137,21 +124,3 @@ def workflows(name: Annotated[str | None, typer.Argument(help="A bundled sweep t
         print(texts[name], end="")
     else:
         raise InputError(unknown("bundled sweep", name, texts))
-
-
-def main() -> None:
-    """Exit with 0 if all is done, 1 if cells failed, 2 on bad input, and 130 if interrupted."""
-    gc.set_threshold(100_000)  # the default spends a tenth of start-up searching fresh imports for garbage
-    try:
-        app(prog_name="gramsweep")
-    except InputError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
-    except OSError as error:
-        print(
-            f"error: {error}. Finished cells are kept: mend that and run the same command again.",
-            file=sys.stderr,
-        )
-        sys.exit(2)
-    finally:
-        gc.freeze()  # and as long again on the way out

@@ -1,0 +1,110 @@
+"""Time --device gpu against careful PyTorch on the same card: python benchmarks/compare_gpu.py [NAME]...
+
+Needs the `gpu` extra and PyTorch. Each time is a whole process, with compiled kernels already cached.
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import cupy as cp
+import numpy as np
+from cupy_backends.cuda.api import runtime
+from cupy_backends.cuda.libs import cublas
+
+from gramsweep.numerics import discrepancy, gpu
+from gramsweep.numerics.coactivation import Points, Tally
+from gramsweep.numerics.rows import unit
+from measure import HERE, process, sweep, table
+
+CASES = {  # inputs, quantity, d, m, n, distributions, trials
+    "table2": ("orthant", "lambda_min", [4, 5, 6, 7], 3000, 100_000, ["uniform", "matching"], 100),
+    "large-cell": ("sphere", "lambda_min", [10], 20_000, 1_000_000, ["uniform"], 1),
+    "l2": ("sphere", "l2_discrepancy", [5], 1, 1_000_000, ["uniform"], 1),
+}
+
+
+def write(path, inputs, quantity, d, m, n, laws, trials):
+    grid = f"d = {d}\nm = [{m}]\nn = [{n}]\ndistribution = {laws}\ntrials = {trials}\n"
+    path.write_text(f"inputs = {inputs!r}\nquantities = [{quantity!r}]\n[grid]\n{grid}")
+    return path
+
+
+def seconds(function):
+    """The median of three runs, after one to warm up."""
+    times = []
+    for _ in range(4):
+        started = time.perf_counter()
+        function()
+        cp.cuda.Device().synchronize()
+        times.append(time.perf_counter() - started)
+    return np.median(times[1:])
+
+
+def kernels():
+    """Each hot step alone, beside the best that a large product of the same type reaches on this card."""
+    size, one = 16384, np.ones(1, np.int32)
+    bits, sums = (cp.random.rand(size, size) < 0.5).view(np.int8), cp.zeros((size, size), np.int32)
+    factors = (bits.data.ptr, runtime.CUDA_R_8I, size) * 2
+    arguments = (1, 0, size, size, size, one.ctypes.data, *factors, one.ctypes.data, sums.data.ptr)
+    arguments += (runtime.CUDA_R_32I, size, cublas.CUBLAS_COMPUTE_32I, cublas.CUBLAS_GEMM_DEFAULT)
+    integer = 2 * size**3 / seconds(lambda: cublas.gemmEx(cp.cuda.device.get_cublas_handle(), *arguments))
+    A = cp.random.rand(8192, 8192)
+    double = 2 * len(A) ** 3 / seconds(lambda: A @ A)
+
+    m, n, rng = 20_000, 1_000_000, np.random.default_rng(0)
+    points, W = Points(gpu, unit(rng.standard_normal((m, 10)))), unit(rng.standard_normal((n, 10)))
+    total, U = cp.zeros((m, m)), unit(rng.standard_normal((n, 5)))
+
+    def count():
+        total.fill(0)
+        tally = Tally(points, 1, 0.0, [total])
+        tally.add(W, unit_rows=True)
+        tally.finish()
+
+    steps = [("Signs and counts, m=20,000, n=10⁶", seconds(count), m * m * n, "int8", integer)]
+    G_n = points.gram(total, n, m)
+    steps += [
+        (
+            "Cholesky factor and its inverse, m=20,000",
+            seconds(lambda: gpu.cholesky(G_n)),
+            2 * m**3 / 3,
+            "float64",
+            double,
+        ),
+        # 5 multiply-adds for the cosine, 19 for the series, and 5 other operations
+        ("L2, n=10⁶, d=5", seconds(lambda: discrepancy.pair_sum(gpu, U, 1)), 53 * n * n / 2, "float64", double),
+    ]
+    rows = [
+        [
+            name,
+            f"{t:.2f} s",
+            f"{operations / t / 1e12:.0f}",
+            f"{peak / 1e12:.0f} ({kind})",
+            f"{operations / t / peak:.0%}",
+        ]
+        for name, t, operations, kind, peak in steps
+    ]
+    table(["Step", "Time", "10¹² operations/s", "Measured peak", "Fraction"], rows)
+
+
+def whole_processes(names):
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        for name in names:
+            inputs, quantity, d, m, _, laws, _ = CASES[name]
+            small = write(Path(folder, "small.toml"), inputs, quantity, d, min(m, 1500), 5000, laws, 1)
+            file = write(Path(folder, "case.toml"), *CASES[name])
+            process(HERE / "baseline_torch.py", small), sweep(small, "--device", "gpu")
+            theirs, ours = process(HERE / "baseline_torch.py", file).seconds, sweep(file, "--device", "gpu").seconds
+            rows.append([name, f"{theirs:.1f} s", f"{ours:.1f} s", f"{theirs / ours:.1f}×"])
+    table(["Case", "PyTorch", "gramsweep", "Ratio"], rows)
+
+
+if __name__ == "__main__":
+    print(runtime.getDeviceProperties(0)["name"].decode())
+    names = sys.argv[1:] or [*CASES, "kernels"]
+    whole_processes([name for name in names if name != "kernels"])
+    if "kernels" in names:
+        kernels()

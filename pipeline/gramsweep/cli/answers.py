@@ -1,0 +1,1 @@
+"""The commands that turn arrays and stores into tables and figures."""

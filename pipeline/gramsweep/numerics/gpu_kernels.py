@@ -1,0 +1,121 @@
+"""The GPU's own kernels, in Python that CuPy compiles. Matrices arrive flattened."""
+
+import math
+import warnings
+from functools import cache
+from typing import Any
+
+import cupy as cp
+from cupyx import jit
+
+from .moments import ARCCOS, NEAR_PARALLEL_ENTRY, NEAR_PARALLEL_TERM
+
+THREADS = 256
+PAIR_ROWS = 512  # rows that each thread pairs its own vector with
+_TERMS = len(ARCCOS)
+
+
+def _compiled(device: bool = False) -> Any:
+    # NumPy's typing rules, since the default ones would make every literal a float32.
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # CuPy calls its JIT experimental
+        return jit.rawkernel(mode="numpy", device=device)
+
+
+@cache
+def _kernel_function(degree: int, near: float) -> Any:
+    """k(U[i], U[j]) given their cosine; the same steps as the CPU's `_fill` and `_sharpen`."""
+
+    @_compiled(device=True)
+    def value(cosine: Any, coefficients: Any, U: Any, i: Any, j: Any, d: Any) -> Any:
+        x = cp.fabs(cosine)
+        series = coefficients[_TERMS - 1]
+        for term in jit.range(_TERMS - 2, -1, -1, unroll=True):
+            series = series * x + coefficients[term]
+        k = cp.sqrt(cp.fabs(1.0 - x)) * series
+        k = 0.5 - k if cosine >= 0 else k
+        if degree == 1:
+            if x > near:
+                apart = 0.0
+                together = 0.0
+                for c in range(d):
+                    apart += (U[i * d + c] - U[j * d + c]) * (U[i * d + c] - U[j * d + c])
+                    together += (U[i * d + c] + U[j * d + c]) * (U[i * d + c] + U[j * d + c])
+                k = cp.arctan2(cp.sqrt(together), cp.sqrt(apart)) / math.pi
+        else:
+            sine_squared = (1.0 - cosine) * (1.0 + cosine)
+            previous = k
+            k = (cp.sqrt(cp.fabs(sine_squared)) * (0.5 / math.pi) + cosine * k) * (1.0 / d)
+            for n in jit.range(1, degree - 1, unroll=True):
+                first = (2.0 * n + 1.0) / (d + 2.0 * n)
+                second = (1.0 * n * n) / ((d + 2.0 * n) * (d + 2.0 * n - 2.0))
+                following = first * cosine * k + second * sine_squared * previous
+                previous = k
+                k = following
+            k *= degree * degree
+        return k
+
+    return value
+
+
+@cache
+def kernel_entries(degree: int) -> Any:
+    """One block row per row of the matrix."""
+    value = _kernel_function(degree, NEAR_PARALLEL_ENTRY)
+
+    @_compiled()
+    def entries(K: Any, coefficients: Any, X: Any, m: Any, d: Any, out: Any) -> None:
+        i = cp.int64(jit.blockIdx.x)
+        for j in range(cp.int64(jit.threadIdx.x), i + 1, THREADS):
+            out[i * m + j] = value(K[i * m + j], coefficients, X, i, j, d)
+
+    return entries
+
+
+@cache
+def pair_terms(degree: int, fused: int) -> Any:
+    """Sum weighted k² over rows `top` to `bottom`, for columns from `left` on.
+
+    With `fused` = d the cosines are worked out here, from a vector held in registers. With 0 they
+    are read from a tile that a matrix product made.
+    """
+    value = _kernel_function(degree, NEAR_PARALLEL_TERM)
+
+    @_compiled()
+    def terms(
+        U: Any,
+        weight: Any,
+        coefficients: Any,
+        tile: Any,
+        d: Any,
+        top: Any,
+        bottom: Any,
+        left: Any,
+        right: Any,
+        out: Any,
+    ) -> None:
+        column = cp.int64(jit.blockIdx.x) * THREADS + cp.int64(jit.threadIdx.x)
+        j = left + column
+        first = top + cp.int64(jit.blockIdx.y) * PAIR_ROWS
+        if j < right:
+            total = 0.0
+            for i in range(max(first, j + 1), min(first + PAIR_ROWS, bottom)):
+                cosine = 0.0
+                if fused:
+                    for c in jit.range(fused, unroll=True):
+                        cosine += U[i * fused + c] * U[j * fused + c]
+                else:
+                    cosine = tile[(i - top) * (right - left) + column]
+                k = value(cosine, coefficients, U, i, j, d)
+                total += weight[i] * k * k
+            out[cp.int64(jit.blockIdx.y) * (right - left) + column] = weight[j] * total
+
+    return terms
+
+
+@_compiled()
+def weigh_entries(K: Any, K_width: Any, total: Any, total_width: Any, divisor: Any, m: Any, out: Any) -> None:
+    i = cp.int64(jit.blockIdx.x)
+    for j in range(cp.int64(jit.threadIdx.x), i + 1, THREADS):
+        entry = K[i * K_width + j] * (total[i * total_width + j] / divisor)
+        out[i * m + j] = entry
+        out[j * m + i] = entry

@@ -1,0 +1,128 @@
+"""Fitting a plan to its workers: how many, how the work is cut for them, and whether it fits at all."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..errors import InputError
+from ..numerics import cards
+from .messages import Budget
+from .plan import Plan
+from .split import Batch, Spread, units
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_USABLE = 0.93  # Dask kills a worker at 95% of its limit
+_CARD_USABLE = 0.9
+_CARD_PROCESS_BYTES = 1.2e9  # CUDA's libraries, on the host
+_THREADS_PER_CARD = 4  # while one task draws weights on the host, another keeps the card at work
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What the user asked to run on."""
+
+    workers: int | None = None
+    memory_limit: str | float | None = None
+    client: "Client | None" = None
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A plan fitted to its workers."""
+
+    units: list[Batch | Spread]
+    workers: int
+    slots: int  # tasks that run at once, over all workers
+    memory_limit: float  # of each worker
+    peak: float  # the most that a worker should need for one task
+    card_peak: float
+    budget: Budget
+
+
+def _bytes(limit: str | float) -> float:
+    from dask.utils import parse_bytes
+
+    try:
+        size = parse_bytes(limit)
+    except (ValueError, TypeError, OverflowError):
+        size = 0
+    if size < 1e6:
+        raise InputError(f"memory limit {limit!r} is not a size with a unit, such as 4GB.")
+    return size
+
+
+class Pool(NamedTuple):
+    """The workers to be had. Memory is that of the smallest."""
+
+    workers: int
+    slots: int
+    memory: float | None  # None if they share this machine's
+    card_memory: float
+
+
+def _remote_pool(client: "Client", gpu: bool) -> Pool:
+    from distributed.system import MEMORY_LIMIT
+
+    found = client.scheduler_info(n_workers=-1)["workers"].values()
+    memory = min((worker["memory_limit"] or MEMORY_LIMIT for worker in found), default=MEMORY_LIMIT)
+    card_memory = min(sizes[0] for sizes in client.run(cards.memories).values()) if gpu else 0
+    return Pool(len(found) or 1, sum(worker["nthreads"] for worker in found) or 1, memory, card_memory)
+
+
+def _local_pool(resources: Resources, gpu: bool) -> Pool:
+    from dask.system import CPU_COUNT
+    from distributed.system import MEMORY_LIMIT
+
+    workers = resources.workers
+    memory = None if resources.memory_limit is None else min(_bytes(resources.memory_limit), MEMORY_LIMIT)
+    if workers is not None and (not isinstance(workers, int) or workers < 1):
+        raise InputError(f"workers must be a whole number from 1 up, not {workers!r}.")
+    if not gpu:
+        return Pool(workers or CPU_COUNT, workers or CPU_COUNT, memory, 0)
+    sizes = cards.memories()
+    if (workers := workers or len(sizes)) > len(sizes):
+        raise InputError(f"each worker takes one GPU, and there are {len(sizes)}, not {workers}. Lower --workers.")
+    return Pool(workers, workers * _THREADS_PER_CARD, memory, min(sizes[:workers]))
+
+
+def _refuse(unit: Batch | Spread, needed: float, place: str, have: float, remedy: str) -> InputError:
+    cells = [cell for job in unit.jobs for cell in job.work.cells]
+    return InputError(
+        f"m={max(c.m for c in cells):,} with n={max(c.n for c in cells):,} needs {needed / 1e9:,.2f} GB on one"
+        f" {place}, and each has {have / 1e9:,.2f} GB. Lower them, ask for fewer quantities, or {remedy}."
+    )
+
+
+def _card_memory(unit: Batch | Spread) -> float:
+    return max(job.work.card_memory for job in unit.jobs)
+
+
+def fit(plan: Plan, resources: Resources) -> Fit:
+    """Choose the workers and cut the work for them, or refuse a cell that none could hold."""
+    from dask.system import CPU_COUNT
+    from distributed.system import MEMORY_LIMIT
+
+    gpu, local = plan.study.problem.device == "gpu", resources.client is None
+    if not local and (resources.workers or resources.memory_limit):
+        raise InputError("workers and memory_limit size a local cluster; leave them out when giving a client.")
+    pool = _remote_pool(resources.client, gpu) if resources.client else _local_pool(resources, gpu)
+    cut = units(plan.study.problem, plan.jobs, pool.workers if gpu else pool.slots)
+    resident = plan.resident + gpu * _CARD_PROCESS_BYTES
+    largest, on_card = max(cut, key=lambda unit: unit.memory), max(cut, key=_card_memory)
+    peak, card_peak = resident + largest.memory, _card_memory(on_card)
+
+    workers, slots, threads = pool.workers, pool.slots, 1
+    if local and resources.workers is None:  # fewer workers, with more cores each, if that is all that can be used
+        fitting = MEMORY_LIMIT // max(pool.memory or 0, peak / _USABLE)
+        workers = int(max(1, min(workers, fitting, sum(unit.width for unit in cut))))
+        slots = workers * pool.slots // pool.workers
+        threads = max(1, CPU_COUNT // slots)
+    limit = pool.memory or MEMORY_LIMIT / workers
+    if card_peak > _CARD_USABLE * pool.card_memory:
+        raise _refuse(on_card, card_peak / _CARD_USABLE, "GPU", pool.card_memory, "use device 'cpu'")
+    if peak > _USABLE * limit:
+        remedy = "give each worker more memory (--memory-limit, or fewer --workers)"
+        raise _refuse(largest, peak / _USABLE, "worker", limit, remedy)
+    budget = Budget(_USABLE * limit - resident, threads, _CARD_USABLE * pool.card_memory, gpu and local)
+    return Fit(cut, workers, slots, limit, peak, card_peak, budget)
