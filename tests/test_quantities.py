@@ -16,8 +16,8 @@ import slow
 from gramsweep.numerics.distributions import LAWS
 from gramsweep.quantities import QUANTITIES
 
-ANY_DEGREE = [name for name in LAWS if name != "matching"] + ["ragged"]
-OWN = {"ragged": {"sampler": "samplers:ragged"}}
+ANY_DEGREE = [name for name in LAWS if name != "matching"] + ["ragged", "trained"]
+OWN = {"ragged": {"sampler": "samplers:ragged"}, "trained": {"train": {"steps": 20, "rate": 0.003, "test_size": 200}}}
 BOUNDS = [name for name in QUANTITIES if name.startswith("bound_")]
 
 
@@ -123,7 +123,7 @@ def test_bounds_are_nan_where_their_assumptions_fail(stores):
     for name in "bound_chernoff", "bound_bernstein", "bound_l2", "width_sufficient":
         assert sphere[name].drop_sel(distribution="uniform").isnull().all()
     assert sphere.bound_discrepancy.sel(degree=[2, 3]).isnull().all()
-    assert sphere.bound_discrepancy.sel(distribution="ragged").isnull().all()
+    assert sphere.bound_discrepancy.sel(distribution=["ragged", "trained"]).isnull().all()
     assert orthant.bound_discrepancy.isnull().all()
     assert orthant[["bound_hadamard", "bound_l2"]].sel(distribution="matching").to_array().isnull().all()
 
@@ -160,7 +160,7 @@ def test_the_dataset_describes_itself(stores):
     assert ds.gamma.dims == ("degree", "d", "order")
     assert "n" not in ds.eigenvalues_limit.dims
     roles = dict(zip(ds.distribution.values, ds.limit_kernel.values, strict=True))
-    assert {name for name, role in roles.items() if role == "reference"} == {"superposition", "ragged"}
+    assert {name for name, role in roles.items() if role == "reference"} == {"superposition", "ragged", "trained"}
 
 
 def test_the_variable_reference_is_current():

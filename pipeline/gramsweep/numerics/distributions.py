@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from .rows import unit
 from .streams import BLOCK, Source
+
+if TYPE_CHECKING:
+    from .training import Training
 
 
 class Size(NamedTuple):
@@ -38,6 +41,7 @@ class Law:
     refusal: Callable[[str, Size], str | None] | None = None  # why it cannot serve these inputs and sizes
     seconds: Callable[[Size], float] | None = None  # rough time to make W, where that is not just a draw
     carried: int = 0  # bytes of data that travel with it to each worker
+    training: "Training | None" = None  # for trained weights, their examples and recipe
 
     @property
     def iid_uniform(self) -> bool:

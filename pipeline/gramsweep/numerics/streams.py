@@ -39,7 +39,12 @@ class Source:
             return np.abs(rows) if self.inputs == "orthant" else rows
         blocks = range(start // BLOCK, -(-stop // BLOCK))
         picks = np.concatenate([self.rng(purpose, b).integers(len(self.inputs), size=BLOCK) for b in blocks])
-        return polar(self.inputs[picks[start % BLOCK :][: stop - start]].astype(float))[0]
+        return self.directions(self.inputs, picks[start % BLOCK :][: stop - start])
+
+    @staticmethod
+    def directions(rows: np.ndarray, picks: np.ndarray) -> np.ndarray:
+        """Some of a file's rows, at unit length."""
+        return polar(rows[picks].astype(float))[0]
 
     def file_rows(self, m: int) -> np.ndarray:
         """Which rows of a file make X."""
@@ -49,4 +54,4 @@ class Source:
         """X: the first m inputs, at unit length."""
         if isinstance(self.inputs, str):
             return self.samples("inputs", 0, m)
-        return polar(self.inputs[self.file_rows(m)].astype(float))[0]
+        return self.directions(self.inputs, self.file_rows(m))

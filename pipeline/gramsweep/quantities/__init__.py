@@ -2,7 +2,7 @@
 
 # Importing a module registers its quantities. They are computed, and documented, in this order.
 # isort: off
-from . import spectra, harmonics, weights, terms, printed, proved  # noqa: F401
+from . import spectra, harmonics, weights, terms, printed, proved, training  # noqa: F401
 from .registry import QUANTITIES, Quantity, select
 # isort: on
 

@@ -95,7 +95,7 @@ class Cell:
     def __getitem__(self, name: str) -> Any:
         if name not in self._own:
             q, axes = QUANTITIES[name], self.problem.axes[name]
-            if q.relu_only and self.degree > 1:
+            if (q.relu_only and self.degree > 1) or not q.applies(self.law):
                 self._own[name] = math.nan
             elif "m" in axes and "n" in axes:
                 self._own[name] = q.compute(self)

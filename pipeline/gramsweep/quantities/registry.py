@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ..errors import InputError, unknown
 
 if TYPE_CHECKING:
+    from ..numerics.distributions import Law
     from .cell import Cell
 
 AXES = ("degree", "d", "m", "n", "distribution", "trial")
@@ -32,6 +33,7 @@ class Quantity:
     group: str | None = None  # a name that selects it along with others
     scaled: bool = False  # G's scale enters, so it depends on n where weights are not of unit length
     relu_only: bool = False  # NaN above degree 1
+    applies: Callable[["Law"], bool] = lambda law: True  # for other laws it is NaN, and costs nothing
     target: str | None = None  # for a bound: the variable that it bounds,
     side: str | None = None  # as a "lower" or "upper" bound,
     certain: bool = True  # and whether always, or with probability 1 − delta
@@ -85,6 +87,12 @@ def select(names: Iterable[str]) -> tuple[str, ...]:
     return _closure(chosen, lambda q: (*q.brings, q.target))
 
 
-def steps_of(names: Iterable[str]) -> frozenset[str]:
-    """All the costly work behind these quantities."""
-    return frozenset(step for name in _closure(names, lambda q: q.uses) for step in QUANTITIES[name].steps)
+def idle_under(law: "Law") -> frozenset[str]:
+    """The quantities that do not apply to a law."""
+    return frozenset(name for name, q in QUANTITIES.items() if not q.applies(law))
+
+
+def steps_of(names: Iterable[str], idle: frozenset[str] = frozenset()) -> frozenset[str]:
+    """All the costly work behind these quantities, other than the idle ones."""
+    needed = _closure(set(names) - idle, lambda q: q.uses)
+    return frozenset(step for name in needed for step in QUANTITIES[name].steps)

@@ -20,6 +20,7 @@ class Step:
     whole_weights: float = 0  # copies of all of W that it needs at once
     unless: str | None = None  # a step that makes this one free
     on_host: bool = False  # it has no GPU kernel
+    on_tests: bool = False  # its m is the number of test examples
 
     def seconds_on(self, device: str, size: Size) -> float:
         seconds = self.seconds(size)
@@ -40,6 +41,11 @@ def _spectrum(size: Size) -> float:
 
 def _entries(size: Size) -> float:
     return 1e-4 + 3e-9 * size.m**2
+
+
+def _network(products: int, size: Size) -> float:
+    """Drawing m examples and passing them through the network."""
+    return 2e-4 + size.m * (2e-8 * size.d + size.n * (3e-9 + 5e-11 * products * size.d))
 
 
 def counting_seconds(device: str, size: Size) -> float:
@@ -87,4 +93,7 @@ STEPS = {
     "linf_net": Step(
         lambda s: (s.d == 3) * (0.01 + 1.6e-4 * min(s.n, 8192)), OF_WEIGHTS, whole_weights=3, on_host=True
     ),
+    "fit": Step(lambda s: _network(1, s), whole_weights=4, on_host=True),
+    "test_fit": Step(lambda s: _network(1, s), whole_weights=4, on_host=True, on_tests=True),
+    "gradient": Step(lambda s: _network(2, s), whole_weights=4, on_host=True),
 }

@@ -13,7 +13,7 @@ import numpy as np
 from ..errors import InputError
 from ..numerics.distributions import Law, Size
 from ..numerics.streams import Source
-from ..readers import as_rows, read_rows
+from ..readers import Key, as_rows, read_rows, refuse_zero_rows
 from .spec import Distribution
 
 
@@ -23,6 +23,12 @@ def checksum(array: np.ndarray) -> str:
     for block in np.array_split(array, max(1, array.size >> 16)):
         digest.update(np.ascontiguousarray(block, "<f8").data)
     return digest.hexdigest()
+
+
+def read_inputs(path: str, key: Key) -> np.ndarray:
+    X = read_rows(path, key)
+    refuse_zero_rows(X, path)
+    return X
 
 
 def _from_file(W: np.ndarray, source: Source, start: int, stop: int) -> np.ndarray:

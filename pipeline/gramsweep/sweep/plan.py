@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
 from ..quantities import QUANTITIES
+from ..quantities.registry import idle_under
 from ..store.layout import AXES, Layout, positions
 from ..store.reader import Store
 from .study import Study, joined_layout
@@ -56,6 +58,15 @@ def _available(study: Study, layout: Layout, old: Store | None, name: str) -> np
     return available
 
 
+def _done(layout: Layout, old: Store | None) -> np.ndarray:
+    """The cells that hold every quantity that the store has had so far."""
+    done = np.zeros(layout.shape, bool)
+    if old:
+        places = np.ix_(*(positions(old.layout, layout, axis) for axis in AXES))
+        done[places] = reduce(np.logical_and, old.holdings.values())
+    return done
+
+
 def make_plan(study: Study, old: Store | None) -> Plan:
     """Plan the sweep's cells, each with every quantity that the store will hold."""
     layout = joined_layout(study.layout, old)
@@ -74,7 +85,11 @@ def make_plan(study: Study, old: Store | None) -> Plan:
 
     axes, jobs = layout.axes, []
     strides = {axis: math.prod(layout.shape[i + 1 :]) for i, axis in enumerate(AXES)}
-    by_family = np.ascontiguousarray(lacks.transpose(1, 5, 0, 4, 3, 2))
+    laws = study.problem.laws
+    idle = {name: idle_under(law) for name, law in laws.items()}
+    keeping = np.array([name in laws and bool(laws[name].axes) for name in axes["distribution"]])
+    was_done = (lacks > 0) & keeping[:, None] & _done(layout, old)
+    by_family = np.ascontiguousarray((2 * lacks + was_done).transpose(1, 5, 0, 4, 3, 2))
     inner = ("degree", "distribution", "n", "m")
     for i, d in enumerate(axes["d"]):
         works: dict[bytes, Work] = {}
@@ -85,8 +100,9 @@ def make_plan(study: Study, old: Store | None) -> Plan:
                 for at in np.argwhere(pattern).tolist():
                     degree, distribution, n, m = (axes[axis][j] for axis, j in zip(inner, at, strict=True))
                     offset = sum(strides[axis] * j for axis, j in zip(inner, at, strict=True))
-                    keeps = bool(study.problem.laws[distribution].axes)
-                    cells.append(Todo(degree, distribution, n, m, sets[pattern[tuple(at)]], offset, keeps))
+                    keeps, (lacked, done) = bool(laws[distribution].axes), divmod(int(pattern[tuple(at)]), 2)
+                    todo = Todo(degree, distribution, n, m, sets[lacked], offset, keeps, idle[distribution], bool(done))
+                    cells.append(todo)
                 works[key] = arrange(study.problem, d, cells)
             jobs.append(Job(works[key], trial, i * strides["d"] + trial))
     jobs.sort(key=lambda job: -job.work.seconds)

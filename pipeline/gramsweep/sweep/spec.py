@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from .. import bundled
 from ..errors import InputError, unknown
@@ -68,6 +68,8 @@ class Table(BaseModel):
     def _misplaced(cls, key: str) -> str | None:
         if key in Spec.model_fields:
             return f"{key!r} belongs at the top of the file, above every [table]"
+        if key in Train.model_fields:
+            return f"{key!r} belongs in a distribution's train = {{ … }}"
         return f"{key!r} belongs under [grid]" if key in Grid.model_fields else None
 
 
@@ -86,21 +88,66 @@ class Grid(Table):
     degree: Annotated[list[int], _axis(1, MOST_DEGREE)] = [1]
 
 
-class InputFile(Table):
+def _key(value: Any) -> Any:
+    names = [value] if isinstance(value, str) else value
+    if not isinstance(names, list | tuple) or not names or not all(isinstance(name, str) for name in names):
+        raise ValueError(f"give a name or a list of column names, not {value!r}")
+    return value
+
+
+Key = Annotated[str | list[str], BeforeValidator(_key)]
+
+
+class File(Table):
     path: PathText
-    key: str | None = None
+    key: Key | None = None
+
+
+Companion = Annotated[File, BeforeValidator(lambda v: {"path": v} if isinstance(v, str | os.PathLike) else v)]
+
+
+class InputFile(File):
     shuffle: bool = Field(True, strict=True)
+    targets: Companion | None = None
+    test_path: Companion | None = None
+    test_targets: Companion | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.test_targets and not (self.targets and self.test_path):
+            raise ValueError("test_targets needs both targets and test_path")
+        return self
+
+
+class Train(Table):
+    penalty: Number = Field(0.0, ge=0)
+    loss: Literal["squared", "logistic"] = "squared"
+    steps: Whole = Field(5000, ge=0, le=10**12)
+    batch: Whole = Field(100, ge=1)
+    rate: Number = Field(0.01, gt=0)
+    momentum: Number = Field(0.9, ge=0, lt=1)
+    init: Number = Field(1.0, ge=1e-9, le=1e9)
+    teacher: Whole | None = Field(None, ge=1, le=10**9)
+    test_size: Whole | None = Field(None, ge=1, le=10**9)
+
+    @field_validator("loss", mode="before")
+    @classmethod
+    def _known_loss(cls, loss: Any) -> Any:
+        if loss not in (losses := ("squared", "logistic")):
+            raise ValueError(unknown("loss", str(loss), losses))
+        return loss
 
 
 class Distribution(Table):
     path: PathText | None = None
-    key: str | None = None
+    key: Key | None = None
     sampler: str | None = Field(None, pattern=r"^[\w.]+:[\w.]+$")
+    train: Train | None = None
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if (self.path is None) == (self.sampler is None):
-            raise ValueError('give exactly one of path = "W.npy" and sampler = "module:function"')
+        if sum(kind is not None for kind in (self.path, self.sampler, self.train)) != 1:
+            raise ValueError('give exactly one of path = "W.npy", sampler = "module:function" and train = { … }')
         if self.key is not None and self.path is None:
             raise ValueError("key picks an array from a file, so it needs path")
         return self

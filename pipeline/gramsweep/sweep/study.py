@@ -17,11 +17,11 @@ from ..numerics.distributions import LAWS, Law, Size
 from ..numerics.streams import Source
 from ..quantities import QUANTITIES, select
 from ..quantities.problem import Problem
-from ..readers import read_rows, refuse_zero_rows
 from ..store.layout import AXES, Layout, Variable
 from ..store.reader import Store
-from .laws import checksum, user_law
+from .laws import checksum, read_inputs, user_law
 from .spec import MOST_CELLS, InputFile, Spec
+from .targets import read_companions, trained_law
 
 # Raise this whenever a stored number would change by more than rounding.
 NUMERICS_VERSION = 1
@@ -61,12 +61,6 @@ def built_in(name: str, inputs: str) -> tuple[Law, dict[str, Any]]:
     return law, {"fingerprint": "" if law.axes else _digest(law.make(Source(0, 3, 0), 0, 16))}
 
 
-def read_inputs(path: str, key: str | None) -> np.ndarray:
-    X = read_rows(path, key)
-    refuse_zero_rows(X, path)
-    return X
-
-
 def _dimensions(spec: Spec, inputs: str | np.ndarray) -> list[int]:
     grid = spec.grid
     if isinstance(inputs, str):
@@ -96,8 +90,10 @@ def resolve(spec: Spec, device: str = "cpu") -> Study:
     settings: dict[str, Any] = spec.model_dump(include={"seed", "delta", "subgradient", "max_order"})
     settings |= {"numerics_version": NUMERICS_VERSION, "streams": streams_fingerprint()}
     inputs: str | np.ndarray
+    companions = {}
     if isinstance(spec.inputs, InputFile):
         inputs = read_inputs(spec.inputs.path, spec.inputs.key)
+        companions = read_companions(spec.inputs, inputs)
         settings |= {
             "inputs": "file",
             "inputs_shuffle": int(spec.inputs.shuffle),
@@ -117,7 +113,9 @@ def resolve(spec: Spec, device: str = "cpu") -> Study:
     for name in dict.fromkeys(grid.distribution):
         if name in LAWS:
             law, record = built_in(name, settings["inputs"])
-        elif table := spec.distributions.get(name):
+        elif (table := spec.distributions.get(name)) and table.train:
+            law, record = trained_law(name, table.train, companions, spec.subgradient)
+        elif table:
             law, record = user_law(table)
             if table.path:
                 files[f"distributions.{name}"] = {
@@ -151,6 +149,18 @@ _WORDED = {
 }
 
 
+def _change(record: dict[str, Any], before: dict[str, Any]) -> str:
+    """What differs between the records of two trained laws, as a clause."""
+    if "train" in record and "train" in before:
+        for key, value in record["train"].items():
+            if (was := before["train"].get(key)) != value:
+                return f": train.{key} is {value!r}, and was {was!r}"
+        for key in "targets", "test_path", "test_targets":
+            if record.get(f"{key}_checksum") != before.get(f"{key}_checksum"):
+                return f": the content of inputs.{key} differs"
+    return ""
+
+
 def refuse_conflicts(wanted: Layout, old: Store) -> None:
     """Refuse a sweep whose numbers could not stand beside a store's."""
     store, way_out = old.location.name, "Go back to what made it, or choose another store with --store."
@@ -159,8 +169,9 @@ def refuse_conflicts(wanted: Layout, old: Store) -> None:
             cause = _WORDED.get(key, "{key} is {value!r}, but {store} was made with {stored!r}")
             raise InputError(f"{cause.format(key=key, value=value, store=store, stored=stored)}. {way_out}")
     for name, record in wanted.distributions.items():
-        if old.layout.distributions.get(name, record) != record:
-            raise InputError(f"distributions.{name} is not what it was when {store} was made. {way_out}")
+        if (before := old.layout.distributions.get(name, record)) != record:
+            cause = _change(record, before)
+            raise InputError(f"distributions.{name} is not what it was when {store} was made{cause}. {way_out}")
     for name in old.layout.variables.keys() - QUANTITIES.keys():
         raise InputError(f"{store} holds {name!r}, which this gramsweep cannot compute. Upgrade gramsweep.")
 

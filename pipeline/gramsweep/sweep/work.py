@@ -25,6 +25,12 @@ class Todo(NamedTuple):
     names: tuple[str, ...]
     offset: int  # its flat position in the grid, less the family's
     keeps_weights: bool  # its W must be made for the store, even if no quantity reads it
+    idle: frozenset[str] = frozenset()  # quantities that do not apply to its law
+    was_done: bool = False  # before quantities were added, so the store has any W that it keeps
+
+    @property
+    def steps(self) -> frozenset[str]:
+        return _steps_of(self.names, self.idle)
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,7 @@ class Course:
 
     def largest(self, d: int, step: str | None = None) -> Size:
         """The largest m and n among the cells that take this step; zeros if none does."""
-        cells = [cell for cell in self.cells if step is None or step in _steps_of(cell.names)]
+        cells = [cell for cell in self.cells if step is None or step in cell.steps]
         return Size(d, max((c.m for c in cells), default=0), max((c.n for c in cells), default=0), self.degree)
 
 
@@ -91,23 +97,29 @@ def _seconds(problem: Problem, d: int, courses: list[Course]) -> float:
         total += counting_seconds(problem.device, counted) + len(course.distributions) * pairing_seconds(
             problem.device, paired
         )
-        if counted.n or paired.n or course.largest(d, "linf").n:
+        if problem.laws[course.distributions[0]].axes:
+            makes = any(cell.keeps_weights for cell in course.cells) and not any(cell.was_done for cell in course.cells)
+        else:
+            makes = bool(counted.n or paired.n or course.largest(d, "linf").n)
+        if makes:
             total += weights_seconds(problem, course, course.largest(d))
         for cell in course.cells:
             total += 2e-5 * len(cell.names)
-            steps, size = _steps_of(cell.names), Size(d, cell.m, cell.n, cell.degree)
+            steps, size = cell.steps, Size(d, cell.m, cell.n, cell.degree)
             for name in steps:
                 if (step := STEPS[name]).unless not in steps:
                     at = cell._asdict()
                     if "n" not in step.axes:  # G is the same for all distributions with one kernel
                         at["distribution"] = problem.laws[cell.distribution].kernel
-                    once[name, *(at.get(axis) for axis in step.axes)] = step.seconds_on(problem.device, size)
+                    training = step.on_tests and problem.laws[cell.distribution].training
+                    over = size._replace(m=training.examples.test_count(problem.inputs, cell.m)) if training else size
+                    once[name, *(at.get(axis) for axis in step.axes)] = step.seconds_on(problem.device, over)
     return total + sum(once.values())
 
 
 def _memory(problem: Problem, d: int, courses: list[Course]) -> tuple[float, float]:
     cells = [cell for course in courses for cell in course.cells]
-    names = frozenset().union(*map(_steps_of, {cell.names for cell in cells}))
+    names = frozenset().union(*{cell.steps for cell in cells})
     steps = {name: STEPS[name] for name in names if STEPS[name].unless not in names}
     kernels = len({problem.laws[cell.distribution].kernel for cell in cells})
     together = max(len(course.distributions) for course in courses)
@@ -126,6 +138,8 @@ def _memory(problem: Problem, d: int, courses: list[Course]) -> tuple[float, flo
     copies = max([step.whole_weights for step in steps.values()] + [4 * (not law.unit_rows) for law in laws] + [0])
     kept = sum(course.largest(d).n for course in courses if problem.laws[course.distributions[0]].axes)
     rest = 8 * (entries + (copies * n + 3 * kept) * (d + 1)) + 20e6
+    trained = [(problem.laws[course.distributions[0]].training, course) for course in courses]
+    rest += max((training.memory(course.largest(d)) for training, course in trained if training), default=0)
     if problem.device == "cpu":
         return 8 * matrices * m * m + rest, 0.0
     # The card's solvers want room for two more matrices. Steps on the host copy theirs there.

@@ -1,0 +1,118 @@
+"""The paper's regulariser R(W) and its gradient, in float32 for training or float64 for L-BFGS.
+
+The gradient is SW for a symmetric n×n matrix S of the cosines, so it takes two products and no copy of W.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import float32, float64, int64
+
+from .compiled import kernel, reads, writes
+from .kernel import _fill
+from .products import add_symmetric, product, square
+
+TILE = 1024  # rows of S held at once
+
+
+def _inverse_lengths(W: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(W)):
+        total = W.dtype.type(0)
+        for j in range(W.shape[1]):
+            total += W[i, j] * W[i, j]
+        out[i] = 1 / math.sqrt(total) if total > 0 else 0
+
+
+def _couple(
+    S: np.ndarray, top: int, left: int, inverse: np.ndarray, radial: np.ndarray, d: int, degree: int, factor: float
+) -> float:
+    """Turn a tile of WWᵀ into that of S, below S's diagonal, and return its sum of k².
+
+    `radial` gathers what S's diagonal must cancel. That is written with a tile on the diagonal, so those come last.
+    """
+    real, (height, width) = S.dtype.type, S.shape
+    zero, one, cusp = real(0), real(1), real(1 - (d + 2) * np.finfo(S.dtype).eps)
+    cosines, slopes = np.empty(width, S.dtype), np.empty(width, S.dtype)
+    values, scratch = np.empty(width), np.empty(width)
+    theirs, their_radial = inverse[left:], radial[left:]
+    total = 0.0
+    for i in range(height):
+        size, row, mine = i if top == left else width, S[i], inverse[top + i]
+        for j in range(size):
+            cosines[j] = row[j] * mine * theirs[j]
+        if degree == 1:
+            # ReLU's kernel has a cusp at ±1, where 0 is a subgradient. A cosine within rounding of there
+            # is moved onto it, since arccos would turn that rounding into its square root.
+            scale = real(factor / (2 * math.pi))
+            for j in range(size):
+                c = cosines[j]
+                slope = scale / np.sqrt((one - c) * (one + c))
+                slopes[j] = slope if abs(c) < cusp else zero
+                cosines[j] = c if abs(c) < cusp else np.copysign(one, c)
+        else:  # dJ_n/d(cos θ) = n²·J_{n−1}
+            _fill(cosines[:size], d, degree - 1, values, scratch)
+            for j in range(size):
+                slopes[j] = values[j] * (factor * degree**2 / (d + 2 * degree - 4))
+        _fill(cosines[:size], d, degree, values, scratch)
+        squares = along = zero
+        for j in range(size):
+            value = real(values[j])
+            pull = value * slopes[j]
+            squares += value * value if theirs[j] > 0 else zero
+            along += pull * cosines[j]
+            their_radial[j] += pull * cosines[j]
+            row[j] = pull * mine * theirs[j]
+        radial[top + i] += along
+        total += squares if mine > 0 else zero
+    if top == left:
+        for i in range(height):
+            S[i, i] = -radial[top + i] * inverse[top + i] ** 2
+    return total
+
+
+def _compiled(real: Any) -> tuple[Any, Any]:
+    tile = writes(real, 2), int64, int64, reads(real, 1), writes(real, 1), int64, int64, float64
+    return kernel(reads(real, 2), writes(real, 1), reorder=True)(_inverse_lengths), kernel(*tile, reorder=True)(_couple)
+
+
+_KERNELS = {"float32": _compiled(float32), "float64": _compiled(float64)}
+
+
+class Penalty:
+    """Each call returns R of what `W` then holds, and adds `strength` times its gradient to `gradient`.
+
+    Both are C-contiguous (n, d) arrays of one type. R sees only the directions of the rows. A zero row counts
+    in n, joins no pair and has no gradient.
+    """
+
+    def __init__(self, W: np.ndarray, gradient: np.ndarray, degree: int, strength: float) -> None:
+        n, d = W.shape
+        self._W, self._pairs = W, max(1, n * (n - 1))
+        self._measure, self._couple = _KERNELS[W.dtype.name]
+        self._inverse, self._radial = np.empty(n, W.dtype), np.empty(n, W.dtype)
+        shared = self._inverse, self._radial, d, degree, 4 * strength / self._pairs
+        buffer = np.zeros(min(n, TILE) ** 2, W.dtype)
+        self._tiles = []
+        corners = [(top, left) for top in range(0, n, TILE) for left in range(0, top + 1, TILE)]
+        for top, left in sorted(corners, key=lambda corner: corner[0] == corner[1]):
+            rows, columns = slice(top, top + TILE), slice(left, left + TILE)
+            A, B = W[rows], W[columns]
+            S = buffer[: len(A) * len(B)].reshape(len(A), len(B))
+            if top == left:
+                before, after = square(A, S), [add_symmetric(S, A, gradient[rows])]
+            else:
+                before = product(A, B, S, "NT")
+                after = [product(S, B, gradient[rows], add=True), product(S, A, gradient[columns], "TN", add=True)]
+            self._tiles.append((before, (S, top, left, *shared), after))
+
+    def __call__(self) -> float:
+        self._measure(self._W, self._inverse)
+        self._radial.fill(0)
+        total = 0.0
+        for before, tile, after in self._tiles:
+            before()
+            total += self._couple(*tile)
+            for add in after:
+                add()
+        return 2 * total / self._pairs
