@@ -9,11 +9,14 @@ __version__ = "0.1.0"
 _HOMES = {
     "InputError": "errors",
     "draw": "sweep.draw",
+    "figure": "report.api",
+    "figures": "report.api",
     "gram": "arrays",
     "gram_limit": "arrays",
     "l2_discrepancy": "arrays",
     "mercer_spectrum": "arrays",
     "run": "sweep.run",
+    "write_report": "report.page",
 }
 __all__ = list(_HOMES)
 

@@ -77,7 +77,7 @@ class Request:
             head = values[:64].astype(float)
             whole = (head == np.round(head)).all(axis=0)
             faults = {}
-            for at in np.flatnonzero(whole & (np.diff(np.sort(head, axis=0), axis=0) > 0).all(axis=0)):
+            for at in np.flatnonzero(whole & (np.diff(np.sort(head, axis=0), axis=0) > 0).all(axis=0)).tolist():
                 column = values[:, at].astype(float)
                 steps = np.diff(np.sort(column))
                 # Labels that were filtered or shuffled no longer count, but stay distinct and come first.

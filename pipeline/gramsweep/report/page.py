@@ -1,0 +1,103 @@
+"""Writing a report: one page, and each figure's files beside it."""
+
+import base64
+import json
+import os
+import warnings
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib.style
+import pandas as pd
+import xarray as xr
+from matplotlib.figure import Figure
+
+from .. import __version__
+from ..errors import InputError
+from ..store.layout import AXES, DONE, FAILED, PENDING
+from .registry import entries
+from .results import Results, Source
+from .style import STYLE
+
+_DPI = 150
+_MOST_LABELS = 12
+
+
+def write_report(source: Source, out: str | os.PathLike[str] | None = None) -> Path:
+    """Write index.html, and each figure as PDF, PNG and CSV, into the folder `out`. Returns the page's path.
+
+    `source` is a store, or a selection from its dataset. For a store NAME.zarr, `out` defaults to NAME-report.
+    """
+    results = Results(source)
+    name = "gramsweep" if isinstance(source, xr.Dataset) else Path(os.path.abspath(source)).name.removesuffix(".zarr")
+    folder = Path(f"{name}-report" if out is None else out).expanduser()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        sections = []
+        for entry in entries().values():
+            if exhibit := entry.make(results):
+                _write_csv(exhibit.numbers, folder / f"{entry.name}.csv")
+                image = exhibit.figure and _write_images(exhibit.figure, folder / entry.name)
+                sections.append({"entry": entry, "exhibit": exhibit, "image": image})
+        page = _template().render(name=name, sections=sections, version=__version__, **_facts(results))
+        (folder / "index.html").write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"cannot write the report into {folder}: {error}. Choose another folder with --out.") from None
+    return folder / "index.html"
+
+
+def _write_csv(numbers: pd.DataFrame, path: Path) -> None:
+    def inert(value: Any) -> Any:  # spreadsheets run text that starts like a formula
+        return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+
+    words = {column: numbers[column].map(inert) for column in numbers.select_dtypes(exclude="number")}
+    numbers.assign(**words).rename(columns=inert).to_csv(path, index=False)
+
+
+def _write_images(figure: Figure, stem: Path) -> dict[str, Any]:
+    with matplotlib.style.context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")  # the page and the CSV still have the label
+        figure.savefig(stem.with_suffix(".png"), dpi=_DPI)
+        figure.set_layout_engine(None)  # laying out is most of the work, and it is done
+        figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None})
+    data = base64.b64encode(stem.with_suffix(".png").read_bytes()).decode()
+    return {"data": data, "width": round(96 * figure.get_figwidth())}
+
+
+def _facts(results: Results) -> dict[str, Any]:
+    """What the page says of the sweep itself."""
+    dataset, settings = results.dataset, {"inputs": results.inputs}
+    if file := json.loads(dataset.attrs.get("files", "{}")).get("inputs"):
+        settings["inputs"] = Path(file["path"]).name
+    for axis in AXES[:-1]:
+        labels = [str(label) for label in dataset[axis].values]
+        long = len(labels) > _MOST_LABELS and axis != "distribution"
+        settings[axis] = f"{len(labels)} values from {labels[0]} to {labels[-1]}" if long else ", ".join(labels)
+    settings["trials"] = str(dataset.sizes["trial"])
+    settings |= {key: str(dataset.attrs[key]) for key in ("seed", "delta", "subgradient") if key in dataset.attrs}
+    facts: dict[str, Any] = {"settings": settings, "cells": None, "reference": []}
+    if "status" in dataset:
+        facts["cells"] = [int((dataset["status"] == code).sum()) for code in (DONE, PENDING, FAILED)]
+    if "limit_kernel" in dataset.coords:
+        roles = dataset["limit_kernel"].broadcast_like(dataset["distribution"])
+        facts["reference"] = dataset["distribution"].values[roles.values == "reference"].tolist()
+    return facts
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return "–" if pd.isna(value) else f"{value:,}" if isinstance(value, Integral) else f"{value:.4g}"
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.filters["shown"] = _shown
+    return environment.get_template("page.html")

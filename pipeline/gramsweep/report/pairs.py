@@ -1,0 +1,71 @@
+"""Distributions compared trial by trial, which puts them on the same inputs."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.artist import Artist
+
+from .panels import Panels, levels, spaced, thinned, varying
+from .registry import Exhibit, figure
+from .results import Results, over_trials
+from .style import label
+
+_COMPARED = "lambda_min", "singular_min", "deviation", "l2_discrepancy"
+_MOST_DISTRIBUTIONS = 12
+_MOST_VARIABLES = 3
+
+
+def _compared(results: Results) -> list[str]:
+    names = [name for name in _COMPARED if results.along(name, "distribution")]
+    return [name for name in names if name != "singular_min" or "lambda_min" not in names][:_MOST_VARIABLES]
+
+
+def _ratios(values: xr.DataArray, baseline: str) -> pd.DataFrame:
+    base, others = values.sel(distribution=baseline, drop=True), values.drop_sel(distribution=baseline)
+    ratios = others / base.where(base > 0)
+    numbers = over_trials(ratios)
+    above = over_trials((ratios > 1).sum("trial").where(ratios.notnull().any("trial")).expand_dims(trial=1))
+    return numbers.assign(trials_above=above["median"].astype(int))
+
+
+@figure("Distributions compared in pairs", when=_compared, rank=15)
+def pairs(results: Results) -> Exhibit | None:
+    names = _compared(results)
+    known = results.labels("distribution", names[0])
+    baseline = "uniform" if "uniform" in known else known[0]
+    numbers = pd.concat(_ratios(results[name], baseline).assign(variable=name, baseline=baseline) for name in names)
+    if numbers.empty:
+        return None
+    numbers.insert(0, "variable", numbers.pop("variable"))
+    every = levels(numbers, "distribution")
+    shown = spaced(every, _MOST_DISTRIBUTIONS)
+    colour = next((axis for axis in ("n", "d", "m", "degree") if axis in varying(numbers)), None)
+    drawn = numbers[numbers["distribution"].isin(shown)].assign(
+        variable=lambda rows: rows["variable"].map(results.long_name)
+    )
+    panels = Panels(drawn, ["distribution"], colour, by=["variable"])
+    offsets = dict(zip(panels.looks, np.linspace(-0.4, 0.4, len(panels.looks) + 2)[1:-1], strict=True))
+    for ax, rows in panels:
+        ax.axvline(1, color="black", linewidth=0.8)
+        if rows["low"].min() > 0 and max(rows["high"].max(), 1) > 4 * min(rows["low"].min(), 1):
+            ax.set_xscale("log")
+        else:
+            ax.locator_params("x", nbins=4)
+            ax.ticklabel_format(axis="x", useOffset=False)
+        for value, look, part in panels.coloured(rows):
+            places = part["distribution"].map(shown.index).astype(float) + offsets[value]
+            ax.hlines(places, part["low"], part["high"], color=look["color"], linewidth=1.2)
+            mark: Artist = ax.plot(part["median"], places, linestyle="", **look)[0]
+            if colour:
+                panels.key(label(colour, value), mark)
+        ax.set_yticks(range(len(shown)), [label("distribution", name) for name in shown])
+        ax.set_ylim(len(shown) - 0.5, -0.5)
+        ax.grid(False, axis="y")
+    longest = max(len(label("distribution", name)) for name in shown)
+    panels.resize(0.06 * max(longest - 10, 0), max(0.07 * len(shown) * (len(offsets) + 2) - 2, -0.8))
+    caption = (
+        f"Each trial's value is divided by that of {baseline} on the same inputs; trials in which that is zero are"
+        " left out. Marks are medians, and bars run from the 10th to the 90th percentile."
+    )
+    caption += panels.note + thinned({"distribution": len(shown)}, {"distribution": len(every)})
+    return Exhibit(numbers, caption, panels.finish(f"ratio to {label('distribution', baseline)}", "distribution"))

@@ -1,0 +1,55 @@
+"""Where G_n is singular, over the plane of m and n."""
+
+import matplotlib
+import numpy as np
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LogNorm
+from matplotlib.patches import Patch
+from matplotlib.patheffects import withStroke
+
+from .panels import Panels
+from .registry import Exhibit, figure
+from .results import Results
+from .style import AXIS_LABELS, log_ticks
+
+_SINGULAR = "#c8c8c8"
+_DECADES = 6  # below the largest value, that the colours span at most
+
+
+def _edges(centres: np.ndarray) -> np.ndarray:
+    logs = np.log(centres.astype(float))
+    middles = (logs[1:] + logs[:-1]) / 2
+    return np.exp([2 * logs[0] - middles[0], *middles, 2 * logs[-1] - middles[-1]])
+
+
+@figure("Phase diagram", when=lambda r: min(len(r.labels(axis, "lambda_min")) for axis in "mn") > 2, rank=5)
+def phase(results: Results) -> Exhibit:
+    numbers = results.spread("lambda_min")
+    ms, ns = (np.unique(numbers[axis]) for axis in "mn")
+    positive = numbers["median"][numbers["median"] > 0]
+    top = positive.max() if len(positive) else 1.0
+    norm = LogNorm(min(max(positive.min(), top / 10**_DECADES), top / 2) if len(positive) else 0.1, top)
+    colours = matplotlib.colormaps["viridis"].with_extremes(under=_SINGULAR)
+    panels, across, up = Panels(numbers, ["m", "n"]), _edges(ns), _edges(ms)
+    for ax, rows in panels:
+        grid = rows.pivot(index="m", columns="n", values="median").reindex(index=ms, columns=ns).to_numpy()
+        shades = np.where(grid == 0, norm.vmin / 10, np.maximum(grid, norm.vmin))  # type: ignore[operator, arg-type]
+        ax.pcolormesh(across, up, shades, norm=norm, cmap=colours, rasterized=grid.size > 2500)
+        ax.set(xscale="log", yscale="log", xlim=across[[0, -1]], ylim=up[[0, -1]])
+        ax.grid(False)
+        halo = [withStroke(linewidth=3, foreground="white")]
+        panels.key("nd = m", ax.plot(up / rows["d"].iloc[0], up, color="black", linewidth=1.2, path_effects=halo)[0])
+        if (grid == 0).any():
+            panels.key("singular", Patch(color=_SINGULAR))
+        if np.isnan(grid).any():
+            panels.key("not computed", Patch(facecolor="white", edgecolor="#888888"))
+    if len(positive):
+        clipped = "min" if positive.min() < norm.vmin else "neither"
+        words = f"median {results.long_name('lambda_min')}"
+        log_ticks(
+            panels.figure.colorbar(
+                ScalarMappable(norm, "viridis"), ax=panels.axes, label=words, extend=clipped, aspect=30
+            ).ax.yaxis
+        )
+    caption = "Gₙ has rank at most nd, so it is singular to the left of the line. Grey cells have a median of zero."
+    return Exhibit(numbers, caption + panels.note, panels.finish(AXIS_LABELS["n"], AXIS_LABELS["m"]))

@@ -1,0 +1,111 @@
+"""A sweep's dataset as figures see it: every axis a dimension, and trials summarised into tidy tables."""
+
+import os
+import tomllib
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..bundled import REFERENCE
+from ..errors import InputError
+from ..quantities import QUANTITIES
+from ..store.layout import AXES
+from ..store.reader import Store
+
+Source = str | os.PathLike[str] | xr.Dataset
+GRID = AXES[:-1]  # every axis but the trial
+BAND = "Lines are medians over trials, and bands run from the 10th to the 90th percentile."
+
+
+@cache
+def paper() -> dict[str, Any]:
+    """The published numbers, by experiment."""
+    return tomllib.loads((REFERENCE / "paper.toml").read_text(encoding="utf-8"))
+
+
+def over_trials(values: xr.DataArray) -> pd.DataFrame:
+    """One row for each point that has a value: its labels, `trials`, `median`, `low` and `high` (10% and 90%)."""
+    values = values.reset_coords(drop=True).transpose(..., "trial")
+    ordered = np.sort(values.values, axis=-1)  # NaN goes last. NumPy's nanquantile would loop over the points.
+    counts = (~np.isnan(ordered)).sum(axis=-1)
+    at = np.nonzero(counts)
+    ordered, counts = ordered[at], counts[at]
+    columns = {dim: values[dim].values[places] for dim, places in zip(values.dims, at, strict=False)}
+    columns["trials"] = counts
+    for name, share in ("median", 0.5), ("low", 0.1), ("high", 0.9):
+        place = share * (counts - 1)
+        below, above = (ordered[np.arange(len(counts)), side(place).astype(int)] for side in (np.floor, np.ceil))
+        with np.errstate(invalid="ignore"):  # between infinities
+            columns[name] = np.where(below == above, below, below + place % 1 * (above - below))
+    return pd.DataFrame(columns)
+
+
+class Results:
+    """A store, or any selection from its dataset. Cells that are not done hold NaN, and figures pass over them."""
+
+    def __init__(self, source: Source) -> None:
+        dataset = source if isinstance(source, xr.Dataset) else Store.open(source).dataset()
+        if lacking := [axis for axis in AXES if axis not in dataset.coords]:
+            raise InputError(
+                f"the dataset has no {lacking[0]!r} coordinate. Give a sweep's dataset, or a .sel(...) of it."
+            )
+        self.dataset = dataset.expand_dims([axis for axis in AXES if axis not in dataset.dims]).transpose(*AXES, ...)
+        self.inputs = str(dataset["inputs"].values) if "inputs" in dataset.coords else "unknown"
+        self._filled: dict[str, bool] = {}
+
+    def __getitem__(self, name: str) -> xr.DataArray:
+        return self.dataset[name]
+
+    @property
+    def scalars(self) -> list[str]:
+        """The variables with one number per cell, of which some cell has a value."""
+        variables = self.dataset.data_vars.items()
+        return [str(name) for name, v in variables if v.dims == AXES and name != "status" and self.has(str(name))]
+
+    def has(self, *names: str) -> bool:
+        """Whether each of these variables has a value somewhere."""
+        for name in set(names) - self._filled.keys():
+            self._filled[name] = name in self.dataset and bool(self[name].notnull().any())
+        return all(self._filled[name] for name in names)
+
+    def among(self, *names: str) -> list[str]:
+        return [name for name in names if self.has(name)]
+
+    def labels(self, axis: str, name: str) -> list[Any]:
+        """The labels along an axis at which a variable has a value."""
+        if not self.has(name):
+            return []
+        filled = self[name].notnull().any([dim for dim in self[name].dims if dim != axis])
+        return self[axis].values[filled.values].tolist()
+
+    def along(self, name: str, *axes: str) -> str | None:
+        """The first of these axes along which a variable has several values."""
+        return next((axis for axis in axes if len(self.labels(axis, name)) > 1), None)
+
+    def long_name(self, name: str) -> str:
+        return self[name].attrs.get("long_name", name).replace("G_n", "Gₙ")
+
+    def spread(self, *names: str) -> pd.DataFrame:
+        """`over_trials` for each variable, named in the column `variable`, without the axes that none depends on."""
+        arrays = [self[name] for name in names]
+        declared = {axis for name in names for axis in (QUANTITIES[name].axes if name in QUANTITIES else AXES)}
+        for axis in set(GRID) - declared:
+            # Trained or unscaled weights can make a variable depend on more axes than it declares.
+            if all(axis in array.dims and array.min(axis).equals(array.max(axis)) for array in arrays):
+                arrays = [array.max(axis) for array in arrays]
+        parts = [over_trials(array).assign(variable=name) for name, array in zip(names, arrays, strict=True)]
+        numbers = pd.concat(parts, ignore_index=True)
+        numbers.insert(0, "variable", numbers.pop("variable"))
+        return numbers
+
+    def experiment(self, name: str, *variables: str) -> "Results | None":
+        """The cells that repeat one of the paper's experiments, if they have values for these variables."""
+        wanted = dict(paper()[name]["settings"])
+        if wanted.pop("inputs", self.inputs) != self.inputs or not self.has(*variables):
+            return None
+        places = {axis: np.flatnonzero(np.isin(self[axis].values, labels)) for axis, labels in wanted.items()}
+        part = Results(self.dataset.isel(places))
+        return part if all(map(len, places.values())) and part.has(*variables) else None

@@ -1,0 +1,62 @@
+"""How the smallest eigenvalue, the deviation, the discrepancy and ρ change along the grid."""
+
+from .claims import claims
+from .curves import curves, with_slopes
+from .registry import Exhibit, figure
+from .results import BAND, Results
+from .style import AXIS_LABELS
+
+_RHO = "rho", "rho_l2", "rho_cross", "rho_linf", "rho_diagonal"
+
+
+def _bounds(results: Results, target: str) -> list[str]:
+    found = [claim for claim in claims(results.dataset) if claim.target == target and claim.power == 1]
+    return results.among(*(claim.name for claim in found))
+
+
+def _trend(
+    results: Results, name: str, x: str | None, caption: str, limit: str | None = None, slopes: bool = False
+) -> Exhibit:
+    """A variable against x, with its bounds."""
+    assert x is not None
+    bounds = _bounds(results, name)
+    variables = [name, *bounds, *filter(None, [limit])]
+    numbers = results.spread(*variables)
+    numbers = with_slopes(numbers, x) if slopes else numbers
+    panels = curves(numbers, x, {variable: results.long_name(variable) for variable in variables}, limit=limit)
+    caption += f" {BAND}"
+    caption += " Dotted lines are least-squares fits to the logarithms of the medians." * slopes
+    caption += " A bound is drawn where it applies and is positive." * bool(bounds)
+    return Exhibit(numbers, caption + panels.note, panels.finish(AXIS_LABELS[x], results.long_name(name)))
+
+
+@figure("The smallest eigenvalue", when=lambda r: r.along("lambda_min", "n", "m", "d"), rank=10)
+def lambda_min(results: Results) -> Exhibit:
+    limit = "lambda_min_limit" if results.has("lambda_min_limit") else None
+    caption = "The larger λ_min(Gₙ) is, the smaller the loss that a small gradient implies."
+    return _trend(results, "lambda_min", results.along("lambda_min", "n", "m", "d"), caption, limit)
+
+
+@figure("The smallest eigenvalue at infinite width", when=lambda r: r.along("lambda_min_limit", "m", "d"), rank=28)
+def lambda_min_limit(results: Results) -> Exhibit:
+    x = results.along("lambda_min_limit", "m", "d")
+    return _trend(results, "lambda_min_limit", x, "λ_min(G) depends on how close together the inputs lie.")
+
+
+@figure("Deviation from the limit", when=lambda r: r.along("deviation", "n"), rank=30)
+def deviation(results: Results) -> Exhibit:
+    return _trend(results, "deviation", "n", "Independent weights give a slope of −½.", slopes=True)
+
+
+@figure("L2 discrepancy of the weights", when=lambda r: r.along("l2_discrepancy", "n"), rank=31)
+def l2_discrepancy(results: Results) -> Exhibit:
+    return _trend(results, "l2_discrepancy", "n", "Independent uniform weights give a slope of −½.", slopes=True)
+
+
+@figure("The terms of ρ", when=lambda r: r.has(*_RHO) and r.along("rho", "n", "m", "d"), rank=35)
+def rho(results: Results) -> Exhibit:
+    x, variables = str(results.along("rho", "n", "m", "d")), results.among(*_RHO, "deviation")
+    numbers = results.spread(*variables)
+    panels = curves(numbers, x, {name: results.long_name(name) for name in variables}, limit="deviation")
+    caption = f"Equation 55 claims that ρ, the sum of four terms, lies above ‖Gₙ − G‖₂ up to a constant. {BAND}"
+    return Exhibit(numbers, caption + panels.note, panels.finish(AXIS_LABELS[x], "size of the term"))
