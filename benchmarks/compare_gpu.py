@@ -6,12 +6,11 @@ Needs the `gpu` extra and PyTorch. Each time is a whole process, with compiled k
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import cupy as cp
 import numpy as np
-from cupy_backends.cuda.api import runtime
-from cupy_backends.cuda.libs import cublas
 
 from gramsweep.numerics import discrepancy, gpu
 from gramsweep.numerics.coactivation import Points, Tally
@@ -44,12 +43,10 @@ def seconds(function):
 
 def kernels():
     """Each hot step alone, beside the best that a large product of the same type reaches on this card."""
-    size, one = 16384, np.ones(1, np.int32)
-    bits, sums = (cp.random.rand(size, size) < 0.5).view(np.int8), cp.zeros((size, size), np.int32)
-    factors = (bits.data.ptr, runtime.CUDA_R_8I, size) * 2
-    arguments = (1, 0, size, size, size, one.ctypes.data, *factors, one.ctypes.data, sums.data.ptr)
-    arguments += (runtime.CUDA_R_32I, size, cublas.CUBLAS_COMPUTE_32I, cublas.CUBLAS_GEMM_DEFAULT)
-    integer = 2 * size**3 / seconds(lambda: cublas.gemmEx(cp.cuda.device.get_cublas_handle(), *arguments))
+    integer = 0.0
+    for size, depth in (4096, 4096), (8192, 8192), (16384, 16384), (4096, 32768), (8192, 32768):
+        bits, sums = cp.random.rand(size, depth) < 0.5, cp.zeros((size, size), np.int32)
+        integer = max(integer, 2 * size**2 * depth / seconds(partial(gpu.add_products, sums, bits, bits)))
     A = cp.random.rand(8192, 8192)
     double = 2 * len(A) ** 3 / seconds(lambda: A @ A)
 
@@ -103,7 +100,7 @@ def whole_processes(names):
 
 
 if __name__ == "__main__":
-    print(runtime.getDeviceProperties(0)["name"].decode())
+    print(cp.cuda.runtime.getDeviceProperties(0)["name"].decode())
     names = sys.argv[1:] or [*CASES, "kernels"]
     whole_processes([name for name in names if name != "kernels"])
     if "kernels" in names:

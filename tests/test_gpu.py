@@ -1,6 +1,5 @@
 """Sweeps on a GPU. The array tests elsewhere run on it too, through the `device` fixture."""
 
-import numpy as np
 import pytest
 import xarray as xr
 
@@ -33,10 +32,14 @@ SWEEPS = {
 
 
 def assert_same_numbers(found, expected):
+    """Floats agree to 1e-10 of the cell's largest eigenvalue."""
     assert (found.status == 1).all()
     for name in expected.data_vars:
-        top = float(expected.lambda_max.min())
-        np.testing.assert_allclose(found[name], expected[name], rtol=1e-10, atol=1e-10 * top, err_msg=name)
+        # These two magnify the rounding of a tiny eigenvalue, so they are taken back to its scale.
+        scale = {"singular_min": lambda x: x**2 / x.n, "width_sufficient": lambda x: 1 / x}.get(name, lambda x: x)
+        a, b = scale(found[name]), scale(expected[name])
+        close = abs(a - b) <= 1e-10 * expected.lambda_max
+        assert (close | (a == b) | (a.isnull() & b.isnull())).all(), name
 
 
 @pytest.mark.parametrize("name", SWEEPS)

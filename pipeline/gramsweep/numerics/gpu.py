@@ -12,7 +12,6 @@ from functools import partial
 
 import cupy as cp
 import numpy as np
-from cupy_backends.cuda.api import runtime
 from cupy_backends.cuda.libs import cublas
 
 from . import gpu_kernels
@@ -29,6 +28,7 @@ DRAWERS = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity"
 _FUSE_UP_TO = 24  # dimensions whose cosines cost less to work out than to read
 _ONE, _ZERO, _INTEGER_ONE = np.ones(1), np.zeros(1), np.ones(1, np.int32)
 _UPPER, _PLAIN, _TURNED = cublas.CUBLAS_FILL_MODE_UPPER, cublas.CUBLAS_OP_N, cublas.CUBLAS_OP_T
+_INT8, _INT32 = 3, 10  # CUDA_R_8I and CUDA_R_32I; CuPy does not name the second
 _blas = cp.cuda.device.get_cublas_handle
 _thread = threading.local()
 
@@ -134,6 +134,17 @@ def solver(L: Array, m: int) -> Callable[[np.ndarray], np.ndarray]:
     return partial(_products, L, (_TURNED, _PLAIN))
 
 
+def add_products(counts: Array, A: Array, B: Array) -> None:
+    """Add ABᵀ, for 8-bit rows, to the top left of the int32 `counts`."""
+    one, width = _INTEGER_ONE.ctypes.data, A.shape[1]
+    cublas.gemmEx(
+        _blas(), _TURNED, _PLAIN, len(B), len(A), width,
+        one, B.data.ptr, _INT8, width, A.data.ptr, _INT8, width,
+        one, counts.data.ptr, _INT32, counts.shape[1],
+        cublas.CUBLAS_COMPUTE_32I, cublas.CUBLAS_GEMM_DEFAULT,
+    )  # fmt: skip
+
+
 class Inputs:
     """The inputs, with zero rows to fill the last tile."""
 
@@ -160,15 +171,8 @@ class Counter:
             if unless_kinked and (abs(products[: m - top, :n]) <= d * EPS).any():
                 return False
             cp.greater(products, d * EPS, out=active[top : top + step])
-        one, counts = _INTEGER_ONE.ctypes.data, self._counts
         for top in range(0, size, step := max(1024, _round_up(size // 10))):  # panels, to skip the upper triangle
-            rows = min(step, size - top)
-            cublas.gemmEx(
-                _blas(), _TURNED, _PLAIN, top + rows, rows, width,
-                one, active.data.ptr, runtime.CUDA_R_8I, width, active[top:].data.ptr, runtime.CUDA_R_8I, width,
-                one, counts[top:].data.ptr, runtime.CUDA_R_32I, size,
-                cublas.CUBLAS_COMPUTE_32I, cublas.CUBLAS_GEMM_DEFAULT,
-            )  # fmt: skip
+            add_products(self._counts[top:], active[top : top + step], active[: top + step])
         return True
 
     def finish(self, totals: list[Array]) -> None:

@@ -12,10 +12,11 @@ from .moments import ARCCOS, NEAR_PARALLEL_ENTRY, NEAR_PARALLEL_TERM
 
 THREADS = 256
 PAIR_ROWS = 512  # rows that each thread pairs its own vector with
+_RUN = 16  # terms summed apart: L2² is a small difference, and one long sum of like terms drifts
 _TERMS = len(ARCCOS)
 
 
-def _compiled(device: bool = False) -> Any:
+def _rawkernel(device: bool = False) -> Any:
     # NumPy's typing rules, since the default ones would make every literal a float32.
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # CuPy calls its JIT experimental
         return jit.rawkernel(mode="numpy", device=device)
@@ -25,7 +26,7 @@ def _compiled(device: bool = False) -> Any:
 def _kernel_function(degree: int, near: float) -> Any:
     """k(U[i], U[j]) given their cosine; the same steps as the CPU's `_fill` and `_sharpen`."""
 
-    @_compiled(device=True)
+    @_rawkernel(device=True)
     def value(cosine: Any, coefficients: Any, U: Any, i: Any, j: Any, d: Any) -> Any:
         x = cp.fabs(cosine)
         series = coefficients[_TERMS - 1]
@@ -62,7 +63,7 @@ def kernel_entries(degree: int) -> Any:
     """One block row per row of the matrix."""
     value = _kernel_function(degree, NEAR_PARALLEL_ENTRY)
 
-    @_compiled()
+    @_rawkernel()
     def entries(K: Any, coefficients: Any, X: Any, m: Any, d: Any, out: Any) -> None:
         i = cp.int64(jit.blockIdx.x)
         for j in range(cp.int64(jit.threadIdx.x), i + 1, THREADS):
@@ -80,7 +81,7 @@ def pair_terms(degree: int, fused: int) -> Any:
     """
     value = _kernel_function(degree, NEAR_PARALLEL_TERM)
 
-    @_compiled()
+    @_rawkernel()
     def terms(
         U: Any,
         weight: Any,
@@ -98,21 +99,25 @@ def pair_terms(degree: int, fused: int) -> Any:
         first = top + cp.int64(jit.blockIdx.y) * PAIR_ROWS
         if j < right:
             total = 0.0
-            for i in range(max(first, j + 1), min(first + PAIR_ROWS, bottom)):
-                cosine = 0.0
-                if fused:
-                    for c in jit.range(fused, unroll=True):
-                        cosine += U[i * fused + c] * U[j * fused + c]
-                else:
-                    cosine = tile[(i - top) * (right - left) + column]
-                k = value(cosine, coefficients, U, i, j, d)
-                total += weight[i] * k * k
+            last = min(first + PAIR_ROWS, bottom)
+            for run in range(max(first, j + 1), last, _RUN):
+                part = 0.0
+                for i in range(run, min(run + _RUN, last)):
+                    cosine = 0.0
+                    if fused:
+                        for c in jit.range(fused, unroll=True):
+                            cosine += U[i * fused + c] * U[j * fused + c]
+                    else:
+                        cosine = tile[(i - top) * (right - left) + column]
+                    k = value(cosine, coefficients, U, i, j, d)
+                    part += weight[i] * k * k
+                total += part
             out[cp.int64(jit.blockIdx.y) * (right - left) + column] = weight[j] * total
 
     return terms
 
 
-@_compiled()
+@_rawkernel()
 def weigh_entries(K: Any, K_width: Any, total: Any, total_width: Any, divisor: Any, m: Any, out: Any) -> None:
     i = cp.int64(jit.blockIdx.x)
     for j in range(cp.int64(jit.threadIdx.x), i + 1, THREADS):
