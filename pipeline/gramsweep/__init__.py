@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 # Loaded on first use, so that importing the package costs nothing.
 _HOMES = {
     "InputError": "errors",
+    "analyze": "analysis.analyze",
     "draw": "sweep.draw",
     "figure": "report.api",
     "figures": "report.api",

@@ -1,5 +1,6 @@
 """Medians with their bands, against one axis of the grid."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -79,6 +80,7 @@ def curves(
         is_log = log and bool((rows["median"] > 0).any() or (dashed["median"] > 0).any())
         ax.set(xscale="log", yscale="log" if is_log else "linear")
         own: dict[str, Artist] = {}
+        stacked: Counter[int] = Counter()  # marks for a median of zero, at each x
         for value, look, part in panels.coloured(rows):
             variable = part["variable"].iloc[0]
             text = names[variable] if panels.colour in (None, "variable") else label(str(panels.colour), value)
@@ -90,18 +92,23 @@ def curves(
             else:
                 panels.key(text, line)
             if is_log and variable == first and len(zeros := part[part["median"] <= 0]):
-                ax.plot(zeros[x], [0] * len(zeros), color=look["color"], transform=ax.get_xaxis_transform(), **_ZERO)
+                heights = [0.03 * stacked[at] for at in zeros[x]]
+                stacked.update(zeros[x])
+                ax.plot(zeros[x], heights, color=look["color"], transform=ax.get_xaxis_transform(), **_ZERO)
                 ax.update_datalim([(at, 1) for at in zeros[x]], updatey=False)
-                panels.key("median is 0", Line2D([], [], color="black", **_ZERO))
+                panels.key("median is 0", Line2D([], [], color="black", **_ZERO), last=True)
         if own:
             panels.own_legend(ax, own)
         if limit and len(dashed):
             _draw_limit(panels, ax, dashed, x)
-            panels.key(names[limit], Line2D([], [], color="black", linestyle="--", linewidth=1))
+            panels.key(names[limit], Line2D([], [], color="black", linestyle="--", linewidth=1), last=True)
         ax.autoscale_view()
-        if x in ("d", "degree") and rows[x].nunique() <= 6 and rows[x].max() <= 3 * rows[x].min():
-            ax.set_xscale("linear")
-            ax.set_xticks(rows[x].unique())
+        if stacked:  # make room for the marks below the curves
+            (bottom, top), share = ax.get_ylim(), 0.03 * max(stacked.values())
+            ax.set_ylim(bottom * (bottom / top) ** (share / (1 - share)), top)
+        points = np.unique(rows[x])
+        if 1 < len(points) < 6 and np.diff(np.log(points)).min() > np.log(points[-1] / points[0]) / 6:
+            ax.set_xticks(points)
     return panels
 
 

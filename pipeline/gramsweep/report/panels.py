@@ -90,6 +90,7 @@ class Panels:
         self.figure = Figure(figsize=size, layout="constrained")
         self.axes = [self.figure.add_subplot(self._rows, self._columns, i + 1) for i in range(count)]
         self._keys: dict[str, Artist] = {}
+        self._last_keys: dict[str, Artist] = {}
 
     def __iter__(self) -> Iterator[tuple[Axes, pd.DataFrame]]:
         for ax, (values, rows) in zip(self.axes, self._groups, strict=True):
@@ -104,9 +105,9 @@ class Panels:
             if len(part):
                 yield value, look, part
 
-    def key(self, text: str, artist: Artist) -> None:
-        """Add a line to the legend that the panels share."""
-        self._keys.setdefault(text, artist)
+    def key(self, text: str, artist: Artist, last: bool = False) -> None:
+        """Add a line to the legend that the panels share; `last` puts it after those that name colours."""
+        (self._last_keys if last else self._keys).setdefault(text, artist)
 
     def own_legend(self, ax: Axes, keys: dict[str, Artist]) -> None:
         """Put a legend under one panel."""
@@ -129,6 +130,7 @@ class Panels:
         own = [len(legend.texts) for ax in self.axes if (legend := ax.get_legend())]
         self.resize(0, 0.18 * max(own, default=0))
         width, height = self.figure.get_size_inches()
+        self._keys |= self._last_keys
         if self._keys:
             columns = max(1, min(len(self._keys), int(width / (0.7 + 0.07 * max(map(len, self._keys))))))
             self.figure.legend(self._keys.values(), self._keys, loc="outside lower center", ncols=columns)

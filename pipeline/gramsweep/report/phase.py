@@ -22,7 +22,7 @@ def _edges(centres: np.ndarray) -> np.ndarray:
     return np.exp([2 * logs[0] - middles[0], *middles, 2 * logs[-1] - middles[-1]])
 
 
-@figure("Phase diagram", when=lambda r: min(len(r.labels(axis, "lambda_min")) for axis in "mn") > 2, rank=5)
+@figure("Phase diagram", when=lambda r: min(len(r.labels(axis, "lambda_min")) for axis in "mn") > 3, rank=5)
 def phase(results: Results) -> Exhibit:
     numbers = results.spread("lambda_min")
     ms, ns = (np.unique(numbers[axis]) for axis in "mn")

@@ -46,7 +46,9 @@ def table2(results: Results) -> Exhibit:
                     f"{name}, our trials", ax.plot(places, values, **look, linestyle="", markersize=3, alpha=0.6)[0]
                 )
             own = numbers[numbers["distribution"] == name]
-            panels.key("published", ax.plot(own["d"] + shift, own["published"], color="white", **_PUBLISHED)[0])
+            panels.key(
+                "published", ax.plot(own["d"] + shift, own["published"], color="white", **_PUBLISHED)[0], last=True
+            )
         ax.set(yscale="log", xticks=rows["d"].unique())
     caption = "The paper gives one draw per entry, so it is to be set against the range of our trials."
     return Exhibit(numbers, caption, panels.finish(AXIS_LABELS["d"], results.long_name("lambda_min")), numbers)

@@ -92,6 +92,8 @@ class Results:
         """`over_trials` for each variable, named in the column `variable`, without the axes that none depends on."""
         arrays = [self[name] for name in names]
         declared = {axis for name in names for axis in (QUANTITIES[name].axes if name in QUANTITIES else AXES)}
+        if "n" not in declared and self.dataset.sizes["distribution"] > 1:  # most distributions share one G
+            declared.discard("distribution")
         for axis in set(GRID) - declared:
             # Trained or unscaled weights can make a variable depend on more axes than it declares.
             if all(axis in array.dims and array.min(axis).equals(array.max(axis)) for array in arrays):

@@ -1,6 +1,5 @@
 """How figures look: colours, markers, labels and axes."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,6 +21,8 @@ STYLE: list[Any] = [
         "axes.spines.right": False,
         "axes.grid": True,
         "axes.axisbelow": True,
+        "figure.constrained_layout.h_pad": 0.07,
+        "figure.constrained_layout.w_pad": 0.08,
         "grid.color": "#ebebeb",
         "legend.frameon": False,
         "lines.linewidth": 1.5,
@@ -46,7 +47,7 @@ def looks(values: Sequence[Any]) -> dict[Any, dict[str, Any]]:
     """A colour and a marker for each value: distinct hues for names, and shades in order for numbers."""
     colours: Any = COLOURS
     if len(values) > 2 and not isinstance(values[0], str):
-        colours = matplotlib.colormaps["viridis"](np.linspace(0, 0.85, len(values)))
+        colours = matplotlib.colormaps["viridis"](np.linspace(0, 0.8, len(values)))
     return {value: {"color": colours[i], "marker": MARKERS[i]} for i, value in enumerate(values)}
 
 
@@ -61,11 +62,11 @@ def _tick(value: float, _: object = None) -> str:
 def log_ticks(axis: Axis) -> None:
     """Give a logarithmic axis, once its data is drawn, a few plain ticks however little or much it spans."""
     low, high = sorted(axis.get_view_interval())
-    decades = math.log10(high) - math.log10(low)
-    if decades < 0.75:
-        axis.set_major_locator(ticker.MaxNLocator(4, steps=[1, 2, 5, 10]))
-    else:
-        steps = (1, 2, 5) if decades < 1.7 else (1, 3) if decades < 2.5 else (1,)
-        axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=7))
+    if not isinstance(axis.get_major_locator(), ticker.FixedLocator):
+        sparse_first = [ticker.LogLocator(subs=steps, numticks=7) for steps in ((1,), (1, 3), (1, 2, 5))]
+        enough = (
+            locator for locator in sparse_first if sum(low <= t <= high for t in locator.tick_values(low, high)) > 2
+        )
+        axis.set_major_locator(next(enough, ticker.MaxNLocator(5, steps=[1, 2, 5, 10], min_n_ticks=3)))
     axis.set_major_formatter(ticker.FuncFormatter(_tick))
     axis.set_minor_locator(ticker.NullLocator())

@@ -37,7 +37,13 @@ def lambda_min(results: Results) -> Exhibit:
     return _trend(results, "lambda_min", results.along("lambda_min", "n", "m", "d"), caption, limit)
 
 
-@figure("The smallest eigenvalue at infinite width", when=lambda r: r.along("lambda_min_limit", "m", "d"), rank=28)
+def _limit_varies(results: Results) -> bool:
+    """Two points make a figure only if there are bounds to set beside them."""
+    least = 2 if _bounds(results, "lambda_min_limit") else 3
+    return any(len(results.labels(axis, "lambda_min_limit")) >= least for axis in "md")
+
+
+@figure("The smallest eigenvalue at infinite width", when=_limit_varies, rank=28)
 def lambda_min_limit(results: Results) -> Exhibit:
     x = results.along("lambda_min_limit", "m", "d")
     return _trend(results, "lambda_min_limit", x, "λ_min(G) depends on how close together the inputs lie.")
