@@ -34,8 +34,8 @@ def regularizer_and_gradient(W: Floats, degree: int) -> tuple[float, Floats]:
     >>> round(16 * regularizer_and_gradient(np.eye(3), 1)[0], 12)
     1.0
     """
-    W, gradient = np.ascontiguousarray(W, np.float64), np.zeros(W.shape)
-    return Penalty(W, gradient, degree, 1.0)(), gradient
+    W_T, gradient_T = np.ascontiguousarray(W.T, np.float64), np.zeros(W.T.shape)
+    return Penalty(W_T, gradient_T, degree, 1.0)(), gradient_T.T
 
 
 def diversify(W0: Floats, degree: int) -> Floats:

@@ -10,6 +10,7 @@ from numba import boolean, float32, float64, int64
 from .compiled import kernel, reads, writes
 from .products import product
 from .rows import EPS, polar
+from .sparse import SparseBatch
 
 
 class Model(NamedTuple):
@@ -75,21 +76,32 @@ _KERNELS = {"float32": _compiled(float32), "float64": _compiled(float64)}
 
 
 class Pass:
-    """A pass through the network for the examples put in `X` and `Y`, at whatever `W` then holds.
+    """A pass through the network for the examples put in `X` and `Y`, at whatever the (d, n) array `W_T` then holds.
 
     `forward()` returns their summed loss, and fills `F` and `slopes`, which is ∂loss/∂F. After it, `backward()` adds
-    `weight` times the gradient of that sum to `gradient`. A product with unit k is a kink if it is within `kinks[k]`.
+    `weight` times that sum's gradient to `gradient_T`. A product with unit k is a kink if it is within `kinks[k]`.
     """
 
     def __init__(
-        self, model: Model, W: np.ndarray, gradient: np.ndarray, kinks: np.ndarray, rows: int, weight: float
+        self,
+        model: Model,
+        W_T: np.ndarray,
+        gradient_T: np.ndarray,
+        kinks: np.ndarray,
+        rows: int,
+        weight: float = 1.0,
+        sparse: bool = False,
     ) -> None:
-        self.X, Z = np.empty((rows, W.shape[1]), W.dtype), np.empty((rows, len(W)), W.dtype)
-        self.Y, self.F, self.slopes = np.empty((3, rows, len(model.V)), W.dtype)
-        V, kinks = np.ascontiguousarray(model.V, W.dtype), kinks.astype(W.dtype)
-        self._given = Z, self.Y, V, kinks, *model[1:], weight, self.F, self.slopes
-        self._multiply, self._kernel = product(self.X, W, Z, "NT"), _KERNELS[W.dtype.name]
-        self.backward = product(Z, self.X, gradient, "TN", add=True)
+        (d, n), real = W_T.shape, W_T.dtype
+        self.X, Z = np.empty((rows, d), real), np.empty((rows, n), real)
+        self.Y, self.F, self.slopes = np.empty((3, rows, len(model.V)), real)
+        V = np.ascontiguousarray(model.V, real)
+        self._given = Z, self.Y, V, kinks.astype(real), *model[1:], weight, self.F, self.slopes
+        self._kernel = _KERNELS[real.name]
+        self._multiply, self.backward = product(self.X, W_T, Z), product(self.X, Z, gradient_T, "TN", add=True)
+        if sparse:
+            batch = SparseBatch(self.X, W_T, Z, gradient_T)
+            self._multiply, self.backward = batch.forward, batch.backward
 
     def forward(self) -> float:
         self._multiply()
@@ -105,13 +117,12 @@ class Fit(NamedTuple):
 
 def measure(model: Model, W: np.ndarray, blocks: Iterable[tuple[np.ndarray, np.ndarray]], gradient: bool) -> Fit:
     """How well W fits blocks (X, Y) of unit inputs, in float64, with G_n's rules for kinks and dead units."""
-    W = np.ascontiguousarray(W, float)
-    lengths, total = polar(W)[1], np.zeros(W.shape)
+    W_T, lengths, total = np.ascontiguousarray(W.T, float), polar(W)[1], np.zeros(W.T.shape)
     model = model._replace(V=model.V * (lengths > 0))
     count, sums, through = 0, np.zeros(3), None
     for X, Y in blocks:
         if through is None or len(through.X) != len(X):
-            through = Pass(model, W, total, W.shape[1] * EPS * lengths, len(X), 1.0)
+            through = Pass(model, W_T, total, len(W_T) * EPS * lengths, len(X))
         through.X[:], through.Y[:] = X, Y
         loss, F = through.forward(), through.F
         wrong = (F > 0) != (Y > 0) if Y.shape[1] == 1 else F.argmax(axis=1) != Y.argmax(axis=1)
@@ -119,4 +130,4 @@ def measure(model: Model, W: np.ndarray, blocks: Iterable[tuple[np.ndarray, np.n
         count += len(X)
         if gradient:
             through.backward()
-    return Fit(sums[0] / count, sums[1] / count, math.sqrt(sums[2]) / count, total / count if gradient else None)
+    return Fit(sums[0] / count, sums[1] / count, math.sqrt(sums[2]) / count, total.T / count if gradient else None)

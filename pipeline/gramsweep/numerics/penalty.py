@@ -16,12 +16,13 @@ from .products import add_symmetric, product, square
 TILE = 1024  # rows of S held at once
 
 
-def _inverse_lengths(W: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(W)):
-        total = W.dtype.type(0)
-        for j in range(W.shape[1]):
-            total += W[i, j] * W[i, j]
-        out[i] = 1 / math.sqrt(total) if total > 0 else 0
+def _inverse_lengths(W_T: np.ndarray, out: np.ndarray) -> None:
+    out[:] = 0
+    for j in range(len(W_T)):
+        for k in range(len(out)):
+            out[k] += W_T[j, k] * W_T[j, k]
+    for k in range(len(out)):
+        out[k] = 1 / math.sqrt(out[k]) if out[k] > 0 else 0
 
 
 def _couple(
@@ -80,34 +81,34 @@ _KERNELS = {"float32": _compiled(float32), "float64": _compiled(float64)}
 
 
 class Penalty:
-    """Each call returns R of what `W` then holds, and adds `strength` times its gradient to `gradient`.
+    """Each call returns R of what `W_T` then holds, and adds `strength` times its gradient to `gradient_T`.
 
-    Both are C-contiguous (n, d) arrays of one type. R sees only the directions of the rows. A zero row counts
+    Both are C-contiguous (d, n) arrays of one type. R sees only the directions of the weights. A zero weight counts
     in n, joins no pair and has no gradient.
     """
 
-    def __init__(self, W: np.ndarray, gradient: np.ndarray, degree: int, strength: float) -> None:
-        n, d = W.shape
-        self._W, self._pairs = W, max(1, n * (n - 1))
-        self._measure, self._couple = _KERNELS[W.dtype.name]
-        self._inverse, self._radial = np.empty(n, W.dtype), np.empty(n, W.dtype)
+    def __init__(self, W_T: np.ndarray, gradient_T: np.ndarray, degree: int, strength: float) -> None:
+        (d, n), real = W_T.shape, W_T.dtype
+        self._W_T, self._pairs = W_T, max(1, n * (n - 1))
+        self._measure, self._couple = _KERNELS[real.name]
+        self._inverse, self._radial = np.empty(n, real), np.empty(n, real)
         shared = self._inverse, self._radial, d, degree, 4 * strength / self._pairs
-        buffer = np.zeros(min(n, TILE) ** 2, W.dtype)
+        buffer = np.zeros(min(n, TILE) ** 2, real)
         self._tiles = []
         corners = [(top, left) for top in range(0, n, TILE) for left in range(0, top + 1, TILE)]
         for top, left in sorted(corners, key=lambda corner: corner[0] == corner[1]):
             rows, columns = slice(top, top + TILE), slice(left, left + TILE)
-            A, B = W[rows], W[columns]
-            S = buffer[: len(A) * len(B)].reshape(len(A), len(B))
+            A, B, of_A, of_B = W_T[:, rows], W_T[:, columns], gradient_T[:, rows], gradient_T[:, columns]
+            S = buffer[: A.shape[1] * B.shape[1]].reshape(A.shape[1], B.shape[1])
             if top == left:
-                before, after = square(A, S), [add_symmetric(S, A, gradient[rows])]
+                before, after = square(A, S), [add_symmetric(A, S, of_A)]
             else:
-                before = product(A, B, S, "NT")
-                after = [product(S, B, gradient[rows], add=True), product(S, A, gradient[columns], "TN", add=True)]
+                before = product(A, B, S, "TN")
+                after = [product(B, S, of_A, "NT", add=True), product(A, S, of_B, add=True)]
             self._tiles.append((before, (S, top, left, *shared), after))
 
     def __call__(self) -> float:
-        self._measure(self._W, self._inverse)
+        self._measure(self._W_T, self._inverse)
         self._radial.fill(0)
         total = 0.0
         for before, tile, after in self._tiles:

@@ -38,10 +38,10 @@ def product(A: np.ndarray, B: np.ndarray, out: np.ndarray, transpose: str = "NN"
 
 
 def square(A: np.ndarray, out: np.ndarray) -> Call:
-    """A call that writes AAᵀ to the lower triangle of `out`."""
-    return _packed("syrk", b"U", b"T", len(A), A.shape[1], 1.0, A, 0.0, out)
+    """A call that writes AᵀA to the lower triangle of `out`."""
+    return _packed("syrk", b"U", b"N", A.shape[1], len(A), 1.0, A, 0.0, out)
 
 
-def add_symmetric(S: np.ndarray, B: np.ndarray, out: np.ndarray) -> Call:
-    """A call that adds SB to `out`, reading the lower triangle of the symmetric S."""
-    return _packed("symm", b"R", b"U", out.shape[1], len(out), 1.0, S, B, 1.0, out)
+def add_symmetric(A: np.ndarray, S: np.ndarray, out: np.ndarray) -> Call:
+    """A call that adds AS to `out`, reading the lower triangle of the symmetric S."""
+    return _packed("symm", b"L", b"U", out.shape[1], len(out), 1.0, S, A, 1.0, out)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numba import float32, float64, int64
 
+from . import sparse
 from .compiled import kernel, reads, writes
 from .network import Model, Pass
 from .penalty import Penalty
@@ -52,13 +53,14 @@ class Descent:
     """Steps of velocity ← momentum·velocity + gradient, W ← W − rate·velocity, in the precision of X."""
 
     def __init__(self, model: Model, recipe: "Recipe", W: np.ndarray, X: np.ndarray, Y: np.ndarray) -> None:
-        self.W, self.batch = np.array(W, X.dtype, order="C"), min(recipe.batch, len(X))
+        W_T, self.batch = np.array(W.T, X.dtype, order="C"), min(recipe.batch, len(X))
         self._X, self._Y = X, np.ascontiguousarray(Y, X.dtype)
-        velocity = np.zeros_like(self.W)
-        self._pass = Pass(model, self.W, velocity, np.zeros(len(W)), self.batch, 1 / self.batch)
-        self._penalty = Penalty(self.W, velocity, model.degree, recipe.penalty) if recipe.penalty else None
+        self.W, velocity = W_T.T, np.zeros_like(W_T)
+        skip_zeros = sparse.pays(X, len(W), self.batch)
+        self._pass = Pass(model, W_T, velocity, np.zeros(len(W)), self.batch, 1 / self.batch, skip_zeros)
+        self._penalty = Penalty(W_T, velocity, model.degree, recipe.penalty) if recipe.penalty else None
         self._gather, self._move = _KERNELS[X.dtype.name]
-        self._motion = self.W.ravel(), velocity.ravel(), recipe.rate, recipe.momentum
+        self._motion = W_T.ravel(), velocity.ravel(), recipe.rate, recipe.momentum
 
     def loss(self, picks: np.ndarray) -> float:
         """The mean loss of a batch of rows, without the penalty."""
@@ -97,4 +99,4 @@ def descend(
         taken += 1
     if taken < recipe.steps or not descent.loss(first) <= limit or not np.isfinite(descent.W).all():
         raise Diverged(f"training diverged after {taken:,} steps at rate = {recipe.rate:g}. Lower the rate.")
-    return descent.W.astype(float)
+    return descent.W.astype(float, order="C")
