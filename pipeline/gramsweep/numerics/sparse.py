@@ -87,7 +87,7 @@ def _multiply(
 def pays(X: np.ndarray, n: int, batch: int) -> bool:
     """Whether skipping the zeros of these inputs is faster than BLAS, for n units."""
     fits = X.dtype == np.float32 and n >= PANEL and batch * X.shape[1] < 2**31
-    return fits and np.count_nonzero(sample := X[:: max(1, len(X) // 1000)]) < 0.3 * sample.size
+    return fits and int(np.count_nonzero(sample := X[:: max(1, len(X) // 1000)])) < 0.3 * sample.size
 
 
 class SparseBatch:
