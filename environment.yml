@@ -8,8 +8,10 @@ dependencies:
   - cloudpickle>=3
   - cryptography>=42
   - dask-core>=2025.4
+  - dask-jobqueue>=0.9
   - distributed>=2025.4
   - filelock>=3.13
+  - fsspec>=2024.12
   - jinja2>=3.1
   - matplotlib-base>=3.8
   - ml_dtypes>=0.5
@@ -21,6 +23,7 @@ dependencies:
   - pyarrow>=16
   - pydantic>=2.7
   - rich>=13
+  - s3fs>=2024.12
   - safetensors>=0.4
   - scipy>=1.15
   - threadpoolctl>=3.5

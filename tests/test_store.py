@@ -9,8 +9,8 @@ import xarray as xr
 
 import gramsweep
 from gramsweep.store import layout
-from gramsweep.store.location import Location
-from gramsweep.store.reader import Store
+from gramsweep.store.folder import Folder
+from gramsweep.store.reader import Store, locate
 from gramsweep.store.writer import Writer
 from gramsweep.sweep import spec
 from gramsweep.sweep.study import joined_layout, resolve
@@ -23,7 +23,7 @@ def label_value(d, m, n, trial):
 def fill(path, **grid):
     """Write, without a cluster, values that spell their own labels."""
     sweep = {"quantities": ["lambda_min", "eigenvalues"], "grid": {"d": 3, "m": 4, "n": 5} | grid}
-    location, wanted = Location(path), resolve(spec.load(sweep)).layout
+    location, wanted = locate(path), resolve(spec.load(sweep)).layout
     with location.locked():
         old = Store.find(location)
         writer = Writer(location, old, joined_layout(wanted, old), {})
@@ -51,7 +51,7 @@ def _chunk_size(request, monkeypatch):
 @pytest.mark.usefixtures("_chunk_size")
 def test_a_crash_at_any_write_leaves_right_values_or_nan(monkeypatch):
     fill("base", n=[5, 9])
-    write, grid = Location.write, {"m": [2, 4], "n": [5, 7, 9]}
+    write, grid = Folder.write, {"m": [2, 4], "n": [5, 7, 9]}
     for allowed in range(10**6):
         budget = iter(range(allowed, -1, -1))
 
@@ -63,7 +63,7 @@ def test_a_crash_at_any_write_leaves_right_values_or_nan(monkeypatch):
 
         store = shutil.copytree("base", f"copy{allowed}")
         with monkeypatch.context() as patch:
-            patch.setattr(Location, "write", failing)
+            patch.setattr(Folder, "write", failing)
             try:
                 fill(store, **grid)
                 break
@@ -109,5 +109,5 @@ def test_a_flipped_bit_is_detected_and_recomputed():
 
 def test_a_second_writer_is_told_who_holds_the_store():
     fill("s")
-    with Location("s").locked(), pytest.raises(gramsweep.InputError, match=r"being written by .*process"):
+    with locate("s").locked(), pytest.raises(gramsweep.InputError, match=r"being written by .*process"):
         fill("s")

@@ -17,8 +17,9 @@ def main() -> None:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
     except OSError as error:
+        cause = error.strerror if error.strerror and not error.filename else error
         print(
-            f"error: {error}. Finished cells are kept: mend that and run the same command again.",
+            f"error: {cause}. Finished cells are kept: mend that and run the same command again.",
             file=sys.stderr,
         )
         sys.exit(2)

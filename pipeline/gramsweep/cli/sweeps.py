@@ -15,13 +15,15 @@ if TYPE_CHECKING:
 
 Sweep = Annotated[str, typer.Argument(help="A sweep file, or a bundled name such as table2.")]
 StoreArgument = Annotated[str, typer.Argument(help="A store that `run` wrote.")]
-StoreOption = Annotated[str | None, typer.Option(help="Where results go, in place of the sweep's own store.")]
+StoreOption = Annotated[str | None, typer.Option(help="A path or URL, in place of the sweep's own store.")]
 Changes = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Set a dotted key to a TOML value: grid.trials=2."),
 ]
 Workers = Annotated[int | None, typer.Option(help="Local processes, of one core or GPU each. Default: all.")]
 MemoryLimit = Annotated[str | None, typer.Option(help="Memory per worker, such as 4GB. Default: an equal share.")]
+Cluster = Annotated[str | None, typer.Option(metavar="FILE", help="Run in batch jobs; see `workflows slurm`.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on an existing Dask cluster.")]
 Device = Annotated[str, typer.Option(help="cpu or gpu.")]
 
 
@@ -38,6 +40,8 @@ def run(
     changes: Changes = None,
     workers: Workers = None,
     memory_limit: MemoryLimit = None,
+    cluster: Cluster = None,
+    scheduler: Scheduler = None,
     device: Device = "cpu",
 ) -> None:
     """Run, resume, extend or retry a sweep."""
@@ -46,12 +50,17 @@ def run(
 
     from ..report import summary
     from ..store.layout import AXES
+    from ..sweep import jobfile
     from ..sweep.run import execute
     from ..sweep.sizing import Resources
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     spec = _spec(sweep, store, changes)
-    outcome = execute(spec, Resources(workers, memory_limit), device)
+    try:
+        outcome = execute(spec, Resources(workers, memory_limit, scheduler, jobfile.load(cluster)), device)
+    except KeyboardInterrupt:
+        print("interrupted. Finished cells are kept: run the same command to go on.", file=sys.stderr)
+        raise typer.Exit(130) from None
     stored, wanted = outcome.store, outcome.wanted
     places = [np.flatnonzero(wanted.any(tuple(set(range(wanted.ndim)) - {i}))) for i in range(wanted.ndim)]
     axes = {axis: [stored.layout.axes[axis][i] for i in at] for axis, at in zip(AXES, places, strict=True)}
@@ -73,24 +82,26 @@ def plan(
     changes: Changes = None,
     workers: Workers = None,
     memory_limit: MemoryLimit = None,
+    cluster: Cluster = None,
     device: Device = "cpu",
 ) -> None:
     """Show the cells to do, and their memory, disk and rough time. Computes nothing."""
-    from ..store.location import Location
-    from ..store.reader import Store
+    from ..store.reader import Store, locate
+    from ..sweep import jobfile
     from ..sweep.plan import make_plan
     from ..sweep.progress import duration
     from ..sweep.sizing import Resources, fit
     from ..sweep.study import resolve
 
     spec = _spec(sweep, store, changes)
-    planned = make_plan(resolve(spec, device), Store.find(Location(spec.store)))
+    resources = Resources(workers, memory_limit, cluster=jobfile.load(cluster))
+    planned = make_plan(resolve(spec, device), Store.find(locate(spec.store)))
     print(f"store        {spec.store}")
     print(f"cells to do  {planned.cells:,} of {planned.wanted.sum():,}")
     print(f"quantities   {', '.join(planned.layout.variables)}")
     print(f"disk         {planned.disk / 1e6:,.2f} MB")
     if planned.jobs:
-        fitted = fit(planned, Resources(workers, memory_limit))
+        fitted = fit(planned, resources)
         print(f"workers      {fitted.workers}")
         print(f"peak memory  {fitted.peak / 1e9:,.2f} GB per worker, of {fitted.memory_limit / 1e9:,.2f} GB")
         if fitted.card_peak:
@@ -115,8 +126,10 @@ def status(store: StoreArgument) -> None:
 
 @app.command()
 def workflows(name: Annotated[str | None, typer.Argument(help="A bundled sweep to print.")] = None) -> None:
-    """List the bundled sweeps, or print one to copy."""
-    texts = {key: path.read_text(encoding="utf-8") for key, path in bundled.workflows().items()}
+    """List the bundled sweeps and cluster files, or print one to copy."""
+    paths = bundled.workflows()
+    paths |= {path.stem: path for path in (paths["quickstart"].parent / "clusters").glob("*.toml")}
+    texts = {key: path.read_text(encoding="utf-8") for key, path in paths.items()}
     if name is None:
         for key, text in texts.items():
             print(f"{key:<16}{text.splitlines()[0].removeprefix('# ')}")

@@ -15,6 +15,7 @@ from numcodecs import VLenUTF8, Zstd
 from .location import Location
 
 CODEC = Zstd(level=1, checksum=True)
+UNDECODABLE = RuntimeError, ValueError, MemoryError, OverflowError, SystemError  # the last three for a wild length
 
 # Both read as NaN. The fill value means "not computed yet"; the other means "computed, and does not
 # apply". So one write records a value and that it is there, and no crash can part the two.
@@ -100,7 +101,7 @@ class Chunked:
         try:
             chunk = self._blank() if data is None else np.frombuffer(CODEC.decode(data), self._stored_type)
             chunk = chunk.reshape(self.chunk)
-        except (RuntimeError, ValueError, MemoryError, OverflowError):
+        except UNDECODABLE:
             raise DamagedChunk(self.key(index)) from None
         return chunk[tuple(slice(part.stop - part.start) for part in self.region(index))]
 

@@ -3,21 +3,28 @@
 import hashlib
 import io
 import json
+import os
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..errors import InputError
-from .chunks import CODEC, DamagedChunk, present
+from .bucket import Bucket
+from .chunks import CODEC, UNDECODABLE, DamagedChunk, present
+from .folder import Folder
 from .layout import AXES, Layout
 from .location import PRIVATE, Location
 
 if TYPE_CHECKING:
     import xarray
 
-FAILURES = f"{PRIVATE}/failures.json"
+FAILURES = f"{PRIVATE}/failures.json.zst"
 Labels = tuple[Any, ...]  # a cell's value on each of AXES
+
+
+def locate(store: str | os.PathLike[str]) -> Location:
+    return Bucket(store) if isinstance(store, str) and "://" in store else Folder(store)
 
 
 def weights_file(key: tuple[Any, ...]) -> str:
@@ -41,14 +48,14 @@ class Store:
         try:
             root = json.loads(document or b"")
             return Store(location, Layout.from_attributes(root["attributes"], location.name), root)
-        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
+        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, AttributeError):
             if PRIVATE in names:
                 raise InputError(f"{location.name}/zarr.json is damaged. Restore it from a copy.") from None
             raise InputError(f"{location.name} exists and is not a gramsweep store. Choose another store.") from None
 
     @staticmethod
     def open(path: Any) -> "Store":
-        location = Location(path)
+        location = locate(path)
         store = Store.find(location)
         if store is None:
             raise InputError(f"there is no store at {location.name}. Make one with `gramsweep run`.")
@@ -82,8 +89,12 @@ class Store:
 
     @cached_property
     def failures(self) -> dict[Labels, str]:
-        """Why each failed cell failed."""
-        recorded = json.loads(self.location.read(FAILURES) or b"{}")
+        """Why each failed cell failed. If that record is damaged, they count as pending."""
+        data = self.location.read(FAILURES)
+        try:
+            recorded = json.loads(CODEC.decode(data)) if data else {}
+        except UNDECODABLE:
+            recorded = {}
         return {tuple(cell): reason for reason, cells in recorded.items() for cell in cells}
 
     def weights(self, key: tuple[Any, ...]) -> np.ndarray | None:
@@ -91,7 +102,7 @@ class Store:
         data = self.location.read(weights_file(key))
         try:
             return None if data is None else np.load(io.BytesIO(CODEC.decode(data)))
-        except (RuntimeError, ValueError):
+        except UNDECODABLE:
             raise InputError(f"{self.location.name}/{weights_file(key)} is damaged. Restore it from a copy.") from None
 
     def dataset(self) -> "xarray.Dataset":

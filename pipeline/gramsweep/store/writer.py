@@ -41,6 +41,22 @@ def _carry(old: Store, layout: Layout, array: Chunked) -> None:
             old.location.write({array.key(index): array.encode(values)})
 
 
+def _done(store: Store) -> np.ndarray:
+    """Each cell's status, if none had failed."""
+    status = np.full(store.layout.shape, DONE, np.int8)
+    for mask in store.holdings.values():
+        status *= mask
+    return status
+
+
+def _drop_damaged(store: Store) -> None:
+    """Their cells stop being done first, or they would read as done and not applicable."""
+    status = _done(store)
+    if store.damaged:
+        store.location.write(_encoded(store.arrays["status"], status))
+        store.location.delete(store.damaged)
+
+
 class Writer:
     """The one writer of a store. The caller holds its lock.
 
@@ -55,8 +71,7 @@ class Writer:
         self._waiting: dict[str, list[tuple[np.ndarray, Any]]] = defaultdict(list)
         self._saved_failures = dict(self.store.failures)
         if old:
-            _ = old.holdings
-            location.delete(old.damaged)
+            _drop_damaged(old)
         if old and old.layout == layout:
             self.store.holdings = old.holdings
         else:
@@ -86,9 +101,7 @@ class Writer:
         self.location.write({key: data for key, data in files.items() if self.location.read(key) != data})
 
     def status(self) -> np.ndarray:
-        status = np.full(self.layout.shape, DONE, np.int8)
-        for mask in self.store.holdings.values():
-            status *= mask
+        status = _done(self.store)
         for labels, at in self._failed():
             if status[at] == DONE:
                 del self.store.failures[labels]
@@ -115,6 +128,12 @@ class Writer:
     def put(self, name: str, cells: np.ndarray, values: Sequence[Any] | np.ndarray) -> None:
         """Queue a variable's values at these flat positions of the grid."""
         self._waiting[name].append((cells, values))
+
+    def holds(self, cell: int, names: Sequence[str]) -> bool:
+        """Whether these variables have been written for the cell at this flat position."""
+        at = np.unravel_index(cell, self.layout.shape)
+        masks = map(self.store.holdings.__getitem__, names)
+        return all(mask[tuple(i % size for i, size in zip(at, mask.shape, strict=True))] for mask in masks)
 
     def fail(self, cell: int, reason: str) -> None:
         at = np.unravel_index(cell, self.layout.shape)
@@ -145,7 +164,7 @@ class Writer:
             by_reason = defaultdict(list)
             for labels, reason in self.store.failures.items():
                 by_reason[reason].append(labels)
-            self.location.write({FAILURES: json.dumps(by_reason).encode()})
+            self.location.write({FAILURES: bytes(CODEC.encode(json.dumps(by_reason).encode()))})
             self._saved_failures = dict(self.store.failures)
         self._replace(status)
 

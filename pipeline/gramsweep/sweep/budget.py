@@ -27,6 +27,10 @@ def share(context: Context, jobs: list[Job]) -> Iterator[None]:
 
     BLAS's thread count belongs to the process, so the first task in sets it and the last out restores it.
     """
+    if context.identity:  # a worker may be given a task before the driver has seen it join
+        from . import crew
+
+        crew.insist(f"worker {get_worker().address}", crew.IDENTITY, context.identity)
     budget, backend = context.budget, load(context.problem.device)
     need = max(job.work.memory for job in jobs), max(job.work.card_memory for job in jobs)
     with _changed:

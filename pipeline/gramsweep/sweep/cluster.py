@@ -4,10 +4,13 @@ import logging
 import multiprocessing
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .sizing import Fit, Resources
+from ..errors import InputError
+from .crew import Crew
+from .jobfile import JobFile
+from .sizing import Fit
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -37,21 +40,31 @@ def _main_hidden() -> Iterator[None]:
         main.update(hidden)
 
 
-_LOCAL: dict[str, Any] = {
-    "distributed.worker.multiprocessing-method": _START_METHOD,
-    "distributed.scheduler.allowed-failures": 0,  # the driver retries suspects alone
-    "distributed.scheduler.http.routes": [],
+class Connection(NamedTuple):
+    client: "Client"
+    crew: Crew | None  # none for workers forked here
+    depth: int = 2  # tasks to keep submitted for each that can run
+
+
+_WORKERS: dict[str, Any] = {
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
     "distributed.worker.memory.pause": False,  # tasks budget their own memory; a paused worker might never resume
     "distributed.diagnostics.nvml": False,
     "distributed.admin.tick.limit": "1h",
 }
+_OWN: dict[str, Any] = _WORKERS | {"distributed.scheduler.http.routes": []}
+_LOCAL = _OWN | {
+    "distributed.worker.multiprocessing-method": _START_METHOD,
+    "distributed.scheduler.allowed-failures": 0,  # the driver retries suspects alone
+}
+# Jobs end all the time, and Dask can redo just the lost part of a cell.
+_BATCH = _OWN | {"distributed.scheduler.allowed-failures": 2}
 
 
 @contextmanager
-def connect(resources: Resources, fitted: Fit) -> Iterator["Client"]:
-    """The user's client as it is, or a local cluster that lasts as long as the block.
+def local(fitted: Fit) -> Iterator[Connection]:
+    """A cluster on this machine that lasts as long as the block.
 
     A Dask scheduler runs the code of whoever reaches it. Ours listens on loopback alone, and takes only
     TLS connections that hold a key made for this run, so other users of the machine cannot submit to it.
@@ -59,9 +72,6 @@ def connect(resources: Resources, fitted: Fit) -> Iterator["Client"]:
     import dask
     from distributed import Client, LocalCluster
 
-    if resources.client is not None:
-        yield resources.client
-        return
     with (
         dask.config.set(_LOCAL),
         _main_hidden(),
@@ -78,4 +88,39 @@ def connect(resources: Resources, fitted: Fit) -> Iterator["Client"]:
         ) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
-        yield client
+        yield Connection(client, None)
+
+
+@contextmanager
+def queued(file: JobFile, fitted: Fit, gpu: bool) -> Iterator[Connection]:
+    """Batch jobs that last as long as the block, which is entered once the first is at work."""
+    import dask
+    from distributed import Client
+
+    from .batch import submitted
+
+    with (
+        dask.config.set(_BATCH),
+        submitted(file, file.workers_per_job(gpu), fitted.slots // fitted.workers, _WORKERS) as (cluster, tend),
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield Connection(client, Crew(client, gpu, tend).muster())
+
+
+@contextmanager
+def existing(target: "Client | str", gpu: bool) -> Iterator[Connection]:
+    """The user's cluster, left as it is, by their client or its scheduler's address."""
+    from distributed import Client
+
+    with ExitStack() as stack:
+        if isinstance(target, str):
+            if "@" in target:  # and so the address is not repeated
+                raise InputError("a scheduler's address may not hold credentials. Give tcp://HOST:PORT.")
+            try:
+                target = stack.enter_context(Client(target, set_as_default=False))
+            except (OSError, ValueError, TypeError, RuntimeError) as error:
+                raise InputError(f"cannot reach a Dask scheduler at {target}: {error}") from None
+        if not isinstance(target, Client) or target.asynchronous or target.status != "running":
+            raise InputError("client must be a distributed.Client that is open and not asynchronous.")
+        # An adaptive cluster grows only if it has over five seconds of tasks for each worker.
+        yield Connection(target, Crew(target, gpu).muster(), depth=8)

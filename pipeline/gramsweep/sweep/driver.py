@@ -1,103 +1,159 @@
 """Feeding a cluster with graphs, and the store with what comes back."""
 
+import asyncio
 import pickle
 import queue
 import time
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable
-from typing import Any
+from concurrent.futures import CancelledError
+from typing import Any, NamedTuple
 
 import dask
 import numpy as np
-from distributed import Client, Future, KilledWorker
+from distributed import Future, KilledWorker, Scheduler
 
 from ..quantities.problem import Problem
 from ..store.writer import Writer
 from . import graph
+from .cluster import Connection
+from .crew import IDENTITY, UnfitWorker
 from .messages import Context, Results
 from .sizing import Fit
 from .split import Batch, Spread, units
-from .work import Job, arrange
+from .work import Job, Todo, arrange
 
 _FLUSH_EVERY = 2.0  # seconds
+_DEATHS_TO_BLAME = 2  # a lone cell's worker may die once by chance, at a job's time limit for one
+
+
+class _Ended(NamedTuple):
+    future: Future
+    outcome: Results | BaseException | None  # a part's result stays on the workers, and its error reaches its cell
+
+
+Lost = list[tuple[list[Job], BaseException]]
+
+
+def _forget(topic: str, dask_scheduler: Scheduler) -> None:
+    """A scheduler keeps the last thousand events of every topic for good, and has no public way to drop them."""
+    dask_scheduler._broker.truncate(topic)
 
 
 class Driver:
-    """Runs units on a client. `advance` is told the estimated seconds of each piece of work that ends."""
+    """Runs units on a cluster. `advance` is told the estimated seconds of each piece of work that ends."""
 
     def __init__(
-        self, client: Client, problem: Problem, fitted: Fit, writer: Writer, advance: Callable[[float], None]
+        self, connection: Connection, problem: Problem, fitted: Fit, writer: Writer, advance: Callable[[float], None]
     ) -> None:
-        self._client, self._problem, self._fit, self._writer, self._advance = (
-            client,
-            problem,
-            fitted,
-            writer,
-            advance,
-        )
+        self._client, self._crew, self._depth = connection
+        self._problem, self._fit, self._writer, self._advance = problem, fitted, writer, advance
         self._topic = f"gramsweep-{uuid.uuid4().hex}"
-        self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._context = Context(problem, fitted.budget, self._topic, IDENTITY if self._crew else None)
+        self._sent: Future | None = None
+        self._inbox: queue.SimpleQueue[Results | _Ended] = queue.SimpleQueue()
         self._running: dict[Future, graph.Output] = {}
-        self._next_flush = time.monotonic() + _FLUSH_EVERY
+        self._next_flush, self._reported = time.monotonic() + _FLUSH_EVERY, False
 
     def run(self) -> None:
         client = self._client
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
-            self._context: Any = Context(self._problem, self._fit.budget, self._topic)
-            if self._problem.carried:
-                # Files' data goes to each worker once: as a task, so that it outlives the workers that hold it.
-                self._context = client.submit(graph.call, "identity", self._context, pure=False)
             client.subscribe_topic(self._topic, lambda event: self._inbox.put(pickle.loads(event[1])))
             try:
-                for jobs, _ in self._execute(self._fit.units):
-                    self._retry(jobs)
+                self._retry(self._execute(self._fit.units))
             finally:
-                self._writer.flush()
-                if client.status == "running":
-                    client.cancel(list(self._running))
-                    client.unsubscribe_topic(self._topic)
+                try:
+                    self._save()
+                finally:
+                    if client.status == "running":
+                        client.cancel([*self._running, *filter(None, [self._sent])])
+                        client.unsubscribe_topic(self._topic)
+                        self._forget_reports()
 
-    def _execute(self, todo: Iterable[Batch | Spread]) -> list[tuple[list[Job], Exception]]:
+    def _save(self) -> None:
+        """Write all that has arrived."""
+        for _ in range(self._inbox.qsize()):
+            message = self._inbox.get()
+            if isinstance(results := message.outcome if isinstance(message, _Ended) else message, Results):
+                self._record(results)
+        self._writer.flush()
+
+    def _forget_reports(self) -> None:
+        if self._reported:
+            self._client.run_on_scheduler(_forget, self._topic)
+            self._reported = False
+
+    def _slots(self, fresh: bool = False) -> int:
+        return max(1, self._crew.slots(fresh)) if self._crew else self._fit.slots
+
+    def _execute(self, todo: Iterable[Batch | Spread]) -> Lost:
         """Run units, a few per worker at a time. Return the jobs of the tasks that did not come back."""
-        waiting, order = deque(todo), 0
-        lost: list[tuple[list[Job], Exception]] = []
+        waiting, order, depth = deque(todo), 0, self._depth
+        lost: Lost = []
         while waiting or self._running:
-            # Parts of a sum count double: their cell waits on the last of them, so nothing should get ahead.
-            while waiting and sum(1 if output.jobs else 2 for output in self._running.values()) < 2 * self._fit.slots:
+            # A part of a sum takes a whole slot: its cell waits on the last of them, so nothing should get ahead.
+            room = depth * self._slots()
+            while waiting and sum(1 if output.jobs else depth for output in self._running.values()) < room:
                 self._submit(waiting.popleft(), priority=(order := order - 1))
             try:
                 message = self._inbox.get(timeout=0.5)
             except queue.Empty:
                 message = None
             if isinstance(message, Results):
+                self._reported = True
                 self._record(message)
             elif message is not None:
-                output = self._running.pop(message)
-                try:
-                    if output.jobs:  # a part's result stays on the workers, and its error reaches its cell
-                        self._record(message.result())
-                except Exception as error:
-                    if self._client.status != "running":
-                        raise ConnectionError("lost the Dask scheduler") from error
-                    if message.status == "finished":  # so the fault is the store's
-                        raise
-                    lost.append((output.jobs, error))
-                else:
-                    self._advance(output.seconds)
-                message.release()
+                lost += self._end(*message)
             if (now := time.monotonic()) > self._next_flush:
                 self._writer.flush()
                 self._next_flush = time.monotonic() + max(_FLUSH_EVERY, 5 * (time.monotonic() - now))
+                self._forget_reports()
         return lost
+
+    def _end(self, future: Future, outcome: Results | BaseException | None) -> Lost:
+        output = self._running.pop(future)
+        future.release()
+        if isinstance(outcome, UnfitWorker):
+            raise outcome
+        if isinstance(outcome, BaseException):
+            if self._client.status != "running" or isinstance(outcome, CancelledError | asyncio.CancelledError):
+                raise ConnectionError("the Dask scheduler went away, or cancelled this run's tasks") from outcome
+            self._slots(fresh=True)  # a newcomer without gramsweep is no cell's fault
+            return [(output.jobs, outcome)]
+        if outcome:
+            self._record(outcome)
+        self._advance(output.seconds)
+        return []
+
+    def _shared_context(self) -> Context | Future:
+        """Files' data goes to each worker once: as a task, so that it outlives the workers that hold it."""
+        if not self._problem.carried:
+            return self._context
+        if self._sent is None or self._sent.status == "error":
+            self._sent = self._client.submit(graph.call, "identity", self._context, pure=False)
+        return self._sent
 
     def _submit(self, unit: Batch | Spread, priority: int) -> None:
         stored = {key: self._writer.store.weights(key) for key in graph.whole_weights(self._problem, unit.jobs)}
-        built = graph.build(self._problem, self._context, unit, {k: W for k, W in stored.items() if W is not None})
+        kept = {key: W for key, W in stored.items() if W is not None}
+        built = graph.build(self._problem, self._shared_context(), unit, kept)
         futures = self._client.get(built.tasks, list(built.outputs), sync=False, priority=priority)
         for future, output in zip(futures, built.outputs.values(), strict=True):
             self._running[future] = output
-            future.add_done_callback(self._inbox.put)
+            if output.jobs:
+                self._client.loop.add_callback(self._fetch, future)  # type: ignore[union-attr]
+            else:
+                future.add_done_callback(lambda part: self._inbox.put(_Ended(part, None)))
+
+    async def _fetch(self, future: Future) -> None:
+        """On the client's event loop, since a result that dies with its worker is long in coming."""
+        outcome: Any
+        try:
+            outcome = await future
+        except BaseException as error:  # whatever the task raised
+            outcome = error
+        self._inbox.put(_Ended(future, outcome))
 
     def _record(self, results: Results) -> None:
         for key, W in results.weights.items():
@@ -107,22 +163,59 @@ class Driver:
         for cell, reason in results.failures.items():
             self._writer.fail(cell, reason)
 
-    def _retry(self, jobs: list[Job]) -> None:
-        """A dying worker takes innocent cells with it. Run suspects with nothing beside them, and halve
-        them until the one to blame stands alone."""
-        lost = self._execute(units(self._problem, jobs, self._fit.slots))
-        if not lost:
-            return
-        job, cells = jobs[0], jobs[0].work.cells
+    def _part(self, job: Job, cells: list[Todo]) -> Job:
+        return (
+            job if len(cells) == len(job.work.cells) else job._replace(work=arrange(self._problem, job.work.d, cells))
+        )
+
+    def _unfinished(self, jobs: list[Job]) -> list[Job]:
+        """These jobs, less the cells that their task reported before it was lost."""
+        left = []
+        for job in jobs:
+            cells = [c for c in job.work.cells if not (c.names and self._writer.holds(job.base + c.offset, c.names))]
+            if cells:
+                left.append(self._part(job, cells))
+        return left
+
+    def _halves(self, jobs: list[Job]) -> list[list[Job]]:
         if len(jobs) > 1:
-            halves = [jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :]]
-        elif len(cells) > 1:
-            parts = cells[: len(cells) // 2], cells[len(cells) // 2 :]
-            halves = [[job._replace(work=arrange(self._problem, job.work.d, part))] for part in parts]
-        else:
-            error, halves = lost[0][1], []
-            died = isinstance(error, KilledWorker)
-            reason = "its worker died, perhaps out of memory" if died else f"{type(error).__name__}: {error}"
-            self._writer.fail(job.base + cells[0].offset, reason)
-        for half in halves:
-            self._retry(half)
+            return [jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :]]
+        cells = jobs[0].work.cells
+        return [[self._part(jobs[0], half)] for half in (cells[: len(cells) // 2], cells[len(cells) // 2 :])]
+
+    def _units(self, groups: list[list[Job]]) -> list[Batch | Spread]:
+        return [unit for jobs in groups for unit in units(self._problem, jobs, max(1, self._fit.slots // len(groups)))]
+
+    def _retry(self, lost: Lost) -> None:
+        """A dying worker takes innocent cells with it. Halve what was lost and run all the halves side by side,
+        until only single cells are lost, twice over. Then run each of those with nothing beside it."""
+        singles: set[int] = set()
+        suspects: list[Job] = []
+        while lost:
+            self._save()
+            groups = []
+            for jobs in filter(None, (self._unfinished(jobs) for jobs, _ in lost)):
+                if len(jobs) > 1 or len(jobs[0].work.cells) > 1:
+                    groups += self._halves(jobs)
+                elif _position(jobs[0]) in singles:
+                    suspects += jobs
+                else:
+                    singles.add(_position(jobs[0]))
+                    groups.append(jobs)
+            lost = self._execute(self._units(groups))
+        for job in suspects:
+            self._try_alone(job)
+
+    def _try_alone(self, job: Job) -> None:
+        deaths = 0
+        while lost := self._execute(self._units([[job]])):
+            error = lost[0][1]
+            if not isinstance(error, KilledWorker):
+                return self._writer.fail(_position(job), f"{type(error).__name__}: {error}")
+            if (deaths := deaths + error.allowed_failures + 1) >= _DEATHS_TO_BLAME:
+                return self._writer.fail(_position(job), "its worker died, perhaps out of memory or of time")
+
+
+def _position(job: Job) -> int:
+    """Of a job's one cell, in the grid."""
+    return job.base + job.work.cells[0].offset

@@ -25,6 +25,7 @@ class Context:
     problem: Problem
     budget: Budget
     topic: str  # where to report finished cells
+    identity: str | None = None  # the driver's installation, unless the workers are forked from it
 
 
 @dataclass

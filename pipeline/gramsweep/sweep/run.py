@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -9,15 +10,15 @@ import numpy as np
 
 from ..quantities import QUANTITIES
 from ..store.layout import FAILED
-from ..store.location import Location
-from ..store.reader import Store
+from ..store.reader import Store, locate
 from ..store.writer import Writer
+from . import cluster as clusters
+from . import jobfile
 from . import spec as specs
-from .cluster import connect, warm_up
 from .plan import Plan, make_plan
 from .progress import progress_bar
 from .sizing import Fit, Resources, fit
-from .study import Study, resolve
+from .study import resolve
 
 if TYPE_CHECKING:
     import xarray
@@ -32,23 +33,28 @@ class Outcome:
     failed: int
 
 
-def _prepare(study: Study, old: Store | None, resources: Resources) -> tuple[Plan, Fit | None]:
-    plan = make_plan(study, old)
-    if not plan.jobs:
-        return plan, None
-    if resources.client is None:
-        warm_up(study.problem.device)
-    return plan, fit(plan, resources)
-
-
 def execute(spec: specs.Spec, resources: Resources, device: str = "cpu") -> Outcome:
     """Compute whatever the spec's store lacks."""
-    study, location = resolve(spec, device), Location(spec.store)
-    # Taking the lock creates a new store's folder, so anything that can refuse a new store comes first.
-    prepared = None if Store.find(location) else _prepare(study, None, resources)
-    with location.locked():
+    study, location, gpu = resolve(spec, device), locate(spec.store), device == "gpu"
+    connection: clusters.Connection | None = None
+
+    def prepare(old: Store | None) -> tuple[Plan, Fit | None]:
+        nonlocal connection
+        plan = make_plan(study, old)
+        if not plan.jobs:
+            return plan, None
+        if resources.local:
+            clusters.warm_up(device)
+        elif resources.client is not None and not connection:
+            connection = stack.enter_context(clusters.existing(resources.client, gpu))
+        return plan, fit(plan, resources, connection.crew if connection else None)
+
+    with ExitStack() as stack:
+        # Taking the lock creates a new store's folder, so anything that can refuse a new store comes first.
+        prepared = None if Store.find(location) else prepare(None)
+        stack.enter_context(location.locked())
         old = Store.find(location)
-        plan, fitted = prepared if prepared and not old else _prepare(study, old, resources)
+        plan, fitted = prepared if prepared and not old else prepare(old)
         writer = Writer(location, old, plan.layout, study.attributes(old))
         for name in old.layout.variables if old else ():
             if not QUANTITIES[name].along:
@@ -58,12 +64,12 @@ def execute(spec: specs.Spec, resources: Resources, device: str = "cpu") -> Outc
         if fitted:
             from .driver import Driver
 
-            work = sum(unit.seconds for unit in fitted.units)
-            with (
-                progress_bar(plan.cells, work, fitted.slots) as advance,
-                connect(resources, fitted) as client,
-            ):
-                Driver(client, study.problem, fitted, writer, advance).run()
+            if resources.cluster:
+                connection = stack.enter_context(clusters.queued(resources.cluster, fitted, gpu))
+                fitted = fit(plan, resources, connection.crew)
+            with progress_bar(plan.cells, sum(unit.seconds for unit in fitted.units), fitted.slots) as advance:
+                connection = connection or stack.enter_context(clusters.local(fitted))
+                Driver(connection, study.problem, fitted, writer, advance).run()
         failed = int(np.count_nonzero(plan.wanted & (writer.status() == FAILED)))
     return Outcome(writer.store, plan.wanted, plan.cells - failed, failed)
 
@@ -71,10 +77,11 @@ def execute(spec: specs.Spec, resources: Resources, device: str = "cpu") -> Outc
 def run(
     sweep: specs.SweepLike,
     store: str | os.PathLike[str] | None = None,
-    client: "Client | None" = None,
+    client: "Client | str | None" = None,
     *,
     workers: int | None = None,
     memory_limit: str | float | None = None,
+    cluster: str | os.PathLike[str] | None = None,
     device: str = "cpu",
     **settings: Any,
 ) -> "xarray.Dataset":
@@ -85,11 +92,13 @@ def run(
     sweep
         A sweep file's path, a bundled name such as "table2", or a dict shaped like the file.
     store
-        Where results go, in place of the sweep's own `store`.
+        Where results go, as a path or a URL, in place of the sweep's own `store`.
     client
-        A Dask client to run on. It is neither closed nor reconfigured.
+        A Dask client to run on, or a scheduler's address. It is neither closed nor reconfigured.
     workers, memory_limit
         For a local cluster: how many one-core processes, and the memory of each, such as "4GB".
+    cluster
+        A cluster file, to run in a batch queue's jobs.
     device
         "cpu" or "gpu".
     **settings
@@ -102,7 +111,7 @@ def run(
     """
     changes = [(f"grid.{key}" if key in specs.Grid.model_fields else key, value) for key, value in settings.items()]
     spec = specs.load(sweep, changes + ([] if store is None else [("store", store)]))
-    outcome = execute(spec, Resources(workers, memory_limit, client), device)
+    outcome = execute(spec, Resources(workers, memory_limit, client, jobfile.load(cluster)), device)
     if outcome.failed:
         reason = next(reversed(outcome.store.failures.values()))
         warnings.warn(f"{outcome.failed} cells of {spec.store} failed; the last with {reason}", stacklevel=2)

@@ -1,10 +1,13 @@
 """Fitting a plan to its workers: how many, how the work is cut for them, and whether it fits at all."""
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import InputError
 from ..numerics import cards
+from .crew import Crew
+from .jobfile import JobFile
 from .messages import Budget
 from .plan import Plan
 from .split import Batch, Spread, units
@@ -24,7 +27,18 @@ class Resources:
 
     workers: int | None = None
     memory_limit: str | float | None = None
-    client: "Client | None" = None
+    client: "Client | str | None" = None  # or a scheduler's address
+    cluster: JobFile | None = None
+
+    def __post_init__(self) -> None:
+        if self.client is not None and self.cluster:
+            raise InputError("give either a cluster file or an existing scheduler, not both.")
+        if not self.local and (self.workers, self.memory_limit) != (None, None):
+            raise InputError("workers and memory_limit size a local cluster; leave them out when giving another.")
+
+    @property
+    def local(self) -> bool:
+        return self.client is None and self.cluster is None
 
 
 @dataclass(frozen=True)
@@ -61,13 +75,19 @@ class Pool(NamedTuple):
     card_memory: float
 
 
-def _remote_pool(client: "Client", gpu: bool) -> Pool:
+def _existing_pool(crew: Crew) -> Pool:
     from distributed.system import MEMORY_LIMIT
 
-    found = client.scheduler_info(n_workers=-1)["workers"].values()
-    memory = min((worker["memory_limit"] or MEMORY_LIMIT for worker in found), default=MEMORY_LIMIT)
-    card_memory = min(sizes[0] for sizes in client.run(cards.memories).values()) if gpu else 0
-    return Pool(len(found) or 1, sum(worker["nthreads"] for worker in found) or 1, memory, card_memory)
+    found = crew.workers.values()
+    memory = min(worker["memory_limit"] or MEMORY_LIMIT for worker in found)
+    return Pool(len(found), sum(worker["nthreads"] for worker in found), memory, crew.card_memory)
+
+
+def _batch_pool(file: JobFile, gpu: bool, crew: Crew | None) -> Pool:
+    """What the jobs will give. The size of their GPUs is known only once one has started."""
+    each = file.workers_per_job(gpu)
+    slots = file.jobs * (_THREADS_PER_CARD if gpu else file.cores)
+    return Pool(file.jobs * each, slots, _bytes(file.memory) / each, crew.card_memory if crew else math.inf)
 
 
 def _local_pool(resources: Resources, gpu: bool) -> Pool:
@@ -98,15 +118,16 @@ def _card_memory(unit: Batch | Spread) -> float:
     return max(job.work.card_memory for job in unit.jobs)
 
 
-def fit(plan: Plan, resources: Resources) -> Fit:
+def fit(plan: Plan, resources: Resources, crew: Crew | None = None) -> Fit:
     """Choose the workers and cut the work for them, or refuse a cell that none could hold."""
     from dask.system import CPU_COUNT
     from distributed.system import MEMORY_LIMIT
 
-    gpu, local = plan.study.problem.device == "gpu", resources.client is None
-    if not local and (resources.workers or resources.memory_limit):
-        raise InputError("workers and memory_limit size a local cluster; leave them out when giving a client.")
-    pool = _remote_pool(resources.client, gpu) if resources.client else _local_pool(resources, gpu)
+    gpu, local = plan.study.problem.device == "gpu", resources.local
+    if resources.cluster:
+        pool = _batch_pool(resources.cluster, gpu, crew)
+    else:
+        pool = _existing_pool(crew) if crew else _local_pool(resources, gpu)
     cut = units(plan.study.problem, plan.jobs, pool.workers if gpu else pool.slots)
     resident = plan.resident + gpu * _CARD_PROCESS_BYTES
     largest, on_card = max(cut, key=lambda unit: unit.memory), max(cut, key=_card_memory)
@@ -122,7 +143,8 @@ def fit(plan: Plan, resources: Resources) -> Fit:
     if card_peak > _CARD_USABLE * pool.card_memory:
         raise _refuse(on_card, card_peak / _CARD_USABLE, "GPU", pool.card_memory, "use device 'cpu'")
     if peak > _USABLE * limit:
-        remedy = "give each worker more memory (--memory-limit, or fewer --workers)"
+        how = " (raise `memory` or lower `processes`)" if resources.cluster else ""
+        remedy = "give each worker more memory" + (" (--memory-limit, or fewer --workers)" if local else how)
         raise _refuse(largest, peak / _USABLE, "worker", limit, remedy)
     budget = Budget(_USABLE * limit - resident, threads, _CARD_USABLE * pool.card_memory, gpu and local)
     return Fit(cut, workers, slots, limit, peak, card_peak, budget)
