@@ -32,7 +32,7 @@ class Record(NamedTuple):
     def filled(self) -> list[str]:
         """Its fields, without padding or empty ones at the end."""
         fields = [field.strip() for field in self.fields]
-        while not fields[-1]:
+        while len(fields) > 1 and not fields[-1]:
             fields.pop()
         return fields
 
@@ -41,7 +41,10 @@ def _records(lines: Sequence[str], delimiter: str) -> Iterator[Record]:
     """The lines that are not blank, split."""
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     try:
-        yield from (Record(reader.line_num, fields) for fields in reader if any(map(str.strip, fields)))
+        for fields in reader:
+            # In a file of one column, pandas writes a missing value as "".
+            if any(map(str.strip, fields)) or lines[reader.line_num - 1].strip() == '""':
+                yield Record(reader.line_num, fields)
     except csv.Error as error:
         raise ValueError(f"line {reader.line_num}: {error}") from None
 
@@ -57,6 +60,10 @@ def _delimiter(lines: Sequence[str]) -> str:
     return next((mark for mark in _DELIMITERS if 2 * sum(mark in line for line in sample) > len(sample)), ",")
 
 
+def _rises(fields: list[str]) -> bool:
+    return all(map(_WHOLE.fullmatch, fields)) and all(int(a) < int(b) for a, b in pairwise(fields))
+
+
 def _is_numbered_header(record: Record, numeric: set[int], body: list[Record]) -> bool:
     """Whether a first line with numbers in it names the columns, as pandas does with 0, 1, 2, …"""
     fields = [field for j, field in enumerate(record.filled) if j in numeric]
@@ -68,10 +75,10 @@ def _is_numbered_header(record: Record, numeric: set[int], body: list[Record]) -
         return counts
     below = [row.fields[j] for row in body if row is not record for j in numeric if j < len(row.fields)]
     stands_out = bool(below) and not any(_WHOLE.fullmatch(field.strip()) for field in below)
-    if counts and (len(numbers) > 4 or (stands_out and len(numbers) != 2)):
+    is_unlike_data = len(numbers) > 4 and not _rises(body[-1].filled)
+    if counts and (is_unlike_data or (stands_out and len(numbers) != 2)):
         return True
-    rises = len(numbers) > 2 and all(int(a) < int(b) for a, b in pairwise(numbers))
-    if (counts and len(numbers) > 1) or (rises and stands_out):
+    if (counts and len(numbers) > 1) or (len(numbers) > 2 and _rises(numbers) and stands_out):
         raise ValueError(
             f"line {record.line} ({', '.join(numbers[:4])}) could be a header or data. If it is a header, delete it;"
             " if it is data, put a line of column names above it."
@@ -99,20 +106,21 @@ def _header(head: list[Record], numeric: set[int], width: int) -> tuple[list[str
         return names if len(names) == width else None, start
     if len(names) == 1 < width:
         return None, start
-    if not width <= len(names) <= len(_body(head)[-1].fields):
+    if not width <= len(names) <= max(len(record.fields) for record in _body(head)):
         raise ValueError(
             f"line {last.line} has {len(names)} fields, but the rows below it have {width}. If it is a title,"
             " delete it; if it is the header, give it one name per column."
         )
     for record in head[: start - 1]:
-        if len(record.filled) == width > 1 and not record.is_comment:
-            raise ValueError(f"lines {record.line} and {last.line} both look like headers. Keep one.")
+        # The second may be a row of damaged values. Over one column, only a gap marks the first as a title.
+        if len(record.filled) == width and not record.is_comment and (width > 1 or record.line + 1 == last.line):
+            raise ValueError(f"neither line {record.line} nor line {last.line} holds numbers. Keep one header.")
     return names, start
 
 
 def _has_decimal_commas(rows: list[Record], chosen: list[int], delimiter: str) -> bool:
     fields = [(row.line, row.fields[j].strip()) for row in rows for j in chosen if j < len(row.fields)]
-    mark = "," if any("," in field for _, field in fields) else "."
+    mark = max(".,", key=lambda mark: sum(mark in field for _, field in fields))
     marked = [(line, field) for line, field in fields if mark in field]
     if marked and (mark == ",") != (delimiter == ";") and all(_GROUPED.fullmatch(field) for _, field in marked):
         line, field = marked[0]
@@ -147,6 +155,8 @@ def delimited(data: bytes, request: Request) -> np.ndarray:
     columns = [[row[j] for row in body if j < len(row) and row[j]] for j in range(width)]
     words = [[field for field in column if not _NUMBER.fullmatch(field)] for column in columns]
     numeric = {j for j, column in enumerate(columns) if column and 2 * len(words[j]) <= len(column)}
+    if len(head) == 1 and not numeric:
+        raise ValueError("it has one line, and no numbers.")
     header, start = _header(head, numeric, width)
     names = header or [str(j) for j in range(width)]
 
@@ -163,7 +173,7 @@ def delimited(data: bytes, request: Request) -> np.ndarray:
         if record.is_comment and 0 in numeric:
             continue
         if len(fields) < width or any(map(str.strip, chain(fields[width:], (fields[j] for j in margins)))):
-            raise ValueError(f"line {record.line} has {len(record.filled)} fields, not {width}. Remove or mend it.")
+            raise ValueError(f"line {record.line} does not have the {width} columns of the others. Remove or mend it.")
         picked = [fields[j] for j in chosen]
         try:
             values[count] = [field.translate(_SWAPPED) for field in picked] if commas else picked
