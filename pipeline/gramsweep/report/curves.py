@@ -74,11 +74,14 @@ def curves(
     panels = Panels(measured, [x], _colour(measured, x))
     limits = numbers[numbers["variable"] == limit]
     others = [axis for axis in GRID if axis in numbers and axis != x]
+    points = np.unique(measured[x])
+    span = np.log(points[-1] / points[0]) or 1.0
+    margin = np.exp(0.05 * span)
 
     for ax, rows in panels:
         dashed = limits.merge(rows[others].drop_duplicates())
         is_log = log and bool((rows["median"] > 0).any() or (dashed["median"] > 0).any())
-        ax.set(xscale="log", yscale="log" if is_log else "linear")
+        ax.set(xscale="log", xlim=(points[0] / margin, points[-1] * margin), yscale="log" if is_log else "linear")
         own: dict[str, Artist] = {}
         stacked: Counter[int] = Counter()  # marks for a median of zero, at each x
         for value, look, part in panels.coloured(rows):
@@ -95,7 +98,6 @@ def curves(
                 heights = [0.03 * stacked[at] for at in zeros[x]]
                 stacked.update(zeros[x])
                 ax.plot(zeros[x], heights, color=look["color"], transform=ax.get_xaxis_transform(), **_ZERO)
-                ax.update_datalim([(at, 1) for at in zeros[x]], updatey=False)
                 panels.key("median is 0", Line2D([], [], color="black", **_ZERO), last=True)
         if own:
             panels.own_legend(ax, own)
@@ -106,8 +108,7 @@ def curves(
         if stacked:  # make room for the marks below the curves
             (bottom, top), share = ax.get_ylim(), 0.03 * max(stacked.values())
             ax.set_ylim(bottom * (bottom / top) ** (share / (1 - share)), top)
-        points = np.unique(rows[x])
-        if 1 < len(points) < 6 and np.diff(np.log(points)).min() > np.log(points[-1] / points[0]) / 6:
+        if len(points) < 6 and (np.diff(np.log(points)) > span / 6).all():
             ax.set_xticks(points)
     return panels
 

@@ -68,4 +68,6 @@ def pairs(results: Results) -> Exhibit | None:
         " left out. Marks are medians, and bars run from the 10th to the 90th percentile."
     )
     caption += panels.note + thinned({"distribution": len(shown)}, {"distribution": len(every)})
-    return Exhibit(numbers, caption, panels.finish(f"ratio to {label('distribution', baseline)}", "distribution"))
+    name = label("distribution", baseline)
+    xlabel = f"ratio to {name}" if len(name) < 16 else f"ratio to\n{name}"
+    return Exhibit(numbers, caption, panels.finish(xlabel, "distribution"))

@@ -63,7 +63,9 @@ def log_ticks(axis: Axis) -> None:
     """Give a logarithmic axis, once its data is drawn, a few plain ticks however little or much it spans."""
     low, high = sorted(axis.get_view_interval())
     if not isinstance(axis.get_major_locator(), ticker.FixedLocator):
-        sparse_first = [ticker.LogLocator(subs=steps, numticks=7) for steps in ((1,), (1, 3), (1, 2, 5))]
+        # Over less than these spans, LogLocator falls back on crowded linear ticks.
+        spans = {(1,): 100, (1, 3): 10, (1, 2, 5): 5}
+        sparse_first = [ticker.LogLocator(subs=steps, numticks=7) for steps in spans if high >= spans[steps] * low]
         enough = (
             locator for locator in sparse_first if sum(low <= t <= high for t in locator.tick_values(low, high)) > 2
         )

@@ -51,12 +51,12 @@ def lambda_min_limit(results: Results) -> Exhibit:
 
 @figure("Deviation from the limit", when=lambda r: r.along("deviation", "n"), rank=30)
 def deviation(results: Results) -> Exhibit:
-    return _trend(results, "deviation", "n", "Independent weights give a slope of −½.", slopes=True)
+    return _trend(results, "deviation", "n", "Independent uniform weights give a slope near −½.", slopes=True)
 
 
 @figure("L2 discrepancy of the weights", when=lambda r: r.along("l2_discrepancy", "n"), rank=31)
 def l2_discrepancy(results: Results) -> Exhibit:
-    return _trend(results, "l2_discrepancy", "n", "Independent uniform weights give a slope of −½.", slopes=True)
+    return _trend(results, "l2_discrepancy", "n", "Independent uniform weights give a slope near −½.", slopes=True)
 
 
 @figure("The terms of ρ", when=lambda r: r.has(*_RHO) and r.along("rho", "n", "m", "d"), rank=35)
