@@ -10,6 +10,38 @@ from .moments import kernel_peak
 from .rows import EPS, polar
 
 
+def for_law(k: Array, name: str, d: int, degree: int, on_diagonal: bool) -> Array:
+    """Turn a block of the uniform kernel, in place, into the named one, with an exact diagonal if it has one."""
+    if name == "matching":  # remove the two orthants, of mass 2^−d, whose weights tell no inputs apart
+        k -= 2.0**-d
+        k /= 1 - 2.0 ** (1 - d)
+    if on_diagonal:
+        k.ravel()[:: len(k) + 1] = kernel_peak(d, degree)
+    return k
+
+
+def living(W: np.ndarray, degree: int, unit_rows: bool) -> tuple[np.ndarray, np.ndarray | None]:
+    """The directions of the units that are not dead, and what their lengths multiply σ′ by, if anything."""
+    if unit_rows:
+        return W, None
+    U, lengths = polar(W)
+    if not (alive := lengths > 0).all():
+        U, lengths = U[alive], lengths[alive]
+    return U, lengths ** (degree - 1) if degree > 1 else None
+
+
+def slopes(xp: Any, X: Array, U: Array, powers: Array, degree: int, subgradient: float) -> Array:
+    """σ′(w·x) for each input and unit, from `living`'s description of the units."""
+    products, kink = X @ U.T, X.shape[1] * EPS
+    if degree == 1:
+        return xp.where(abs(products) <= kink, subgradient, products > 0)
+    products *= products > kink
+    if degree > 2:
+        products **= degree - 1
+    products *= degree if powers is None else degree * powers
+    return products
+
+
 class Points:
     """Unit inputs on a device, with what is derived from them alone."""
 
@@ -28,13 +60,8 @@ class Points:
 
     def kernel(self, name: str, degree: int) -> Array:
         """k(x_i, x_j) in a lower triangle, for `uniform` weights or the orthant's `matching` ones."""
-        m, d = self.X.shape
         k = self.backend.kernel_matrix(self.X, self.K, degree)
-        if name == "matching":  # remove the two orthants, of mass 2^−d, whose weights tell no inputs apart
-            k -= 2.0**-d
-            k /= 1 - 2.0 ** (1 - d)
-        k.ravel()[:: m + 1] = kernel_peak(d, degree)
-        return k
+        return for_law(k, name, self.X.shape[1], degree, on_diagonal=True)
 
     def limit(self, name: str, degree: int) -> Array:
         """G."""
@@ -61,10 +88,7 @@ class Tally:
 
     def add(self, W: np.ndarray, unit_rows: bool) -> None:
         backend = self._points.backend
-        powers = None
-        if not unit_rows:
-            W, lengths = polar(W)
-            W, powers = W[lengths > 0], lengths[lengths > 0] ** (self._degree - 1)
+        W, powers = living(W, self._degree, unit_rows)
         U = backend.xp.asarray(W)
         if self._degree > 1:
             self._add_dense(U, None if powers is None else backend.xp.asarray(powers))
@@ -83,16 +107,9 @@ class Tally:
             self._dense = self._totals[0] if len(self._totals) == 1 else xp.zeros((self._m, self._m))
         step = max(256, backend.SCRATCH // self._m)
         for start in range(0, len(U), step):
-            slopes = X @ U[start : start + step].T
-            kink = X.shape[1] * EPS
-            if degree == 1:
-                slopes = xp.where(abs(slopes) <= kink, self._subgradient, slopes > 0)
-            else:
-                slopes *= slopes > kink
-                if degree > 2:
-                    slopes **= degree - 1
-                slopes *= degree if powers is None else degree * powers[start : start + step]
-            backend.add_outer(self._dense, slopes)
+            part = slice(start, start + step)
+            factors = None if powers is None else powers[part]
+            backend.add_outer(self._dense, slopes(xp, X, U[part], factors, degree, self._subgradient))
 
     def finish(self) -> None:
         if self._counter is not None:

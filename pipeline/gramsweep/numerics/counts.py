@@ -9,7 +9,7 @@ starts from nothing, and still visits only the half of the units that are active
 import math
 
 import numpy as np
-from numba import float64, int32, int64, uint64
+from numba import boolean, float64, int32, int64, uint64
 
 from .compiled import helper, kernel, reads, writes
 from .signs import PAGE, aligned_words, pack_signs, single_precision
@@ -55,20 +55,21 @@ def _list_bits(bits: np.ndarray, wanted: int, unwanted: int, stop: int, picks: n
     return end
 
 
-@kernel(reads(uint64, 4), reads(uint64, 2), reads(int64, 1), writes(uint64, 3), writes(int32, 2))
+@kernel(reads(uint64, 4), reads(uint64, 2), reads(int64, 1), writes(uint64, 3), writes(int32, 2), boolean)
 def _add_differences(
     by_unit: np.ndarray,
     by_input: np.ndarray,
     parents: np.ndarray,
     planes: np.ndarray,
     differences: np.ndarray,
+    lower: bool,
 ) -> None:
     m, height, words, blank = len(parents), planes.shape[1], by_input.shape[1], by_unit.shape[2] - 1
     picks = np.empty(height * (blank + 2 * _FEW) + 128, np.uint16)
     edges = np.zeros(2 * height + 1, np.int64)
     bits = by_input.ravel()
     for top in range(0, m, LINE_BITS):
-        rows, strips = min(LINE_BITS, m - top), top // LINE_BITS + 1
+        rows, strips = min(LINE_BITS, m - top), top // LINE_BITS + 1 if lower else by_unit.shape[1]
         for page in range(len(by_unit)):
             start = page * PAGE // 64
             stop = min(PAGE // 64, words - start)
@@ -97,7 +98,8 @@ def _add_differences(
         for strip in range(strips):
             for r in range(rows):
                 at = (top + r) * differences.shape[1] + strip * LINE_BITS
-                for w in range(min(LINE_WORDS, (top + r) // 64 + 1 - strip * LINE_WORDS)):
+                wanted = (top + r) // 64 + 1 if lower else differences.shape[1] // 64
+                for w in range(min(LINE_WORDS, wanted - strip * LINE_WORDS)):
                     add_counters(differences, at + 64 * w, planes, (strip * height + r) * _COUNTER_WORDS + w)
                 for w in range(_COUNTER_WORDS):
                     planes[strip, r, w] = 0
@@ -147,7 +149,7 @@ class Counter:
         by_unit, by_input, kinks = pack_signs(self._inputs.X, self._inputs.X32, U)
         if kinks and unless_kinked:
             return False
-        _add_differences(by_unit, by_input, self._inputs.parents, self._planes, self._counts)
+        _add_differences(by_unit, by_input, self._inputs.parents, self._planes, self._counts, True)
         return True
 
     def finish(self, totals: list[np.ndarray]) -> None:
@@ -155,3 +157,21 @@ class Counter:
         _inherit(self._counts, self._inputs.parents)
         for total in totals:
             _add_lower(self._counts, total)
+
+
+class CrossCounter:
+    """Counts between two blocks of inputs, from signs that were packed for each."""
+
+    def __init__(self, rows: Inputs, columns: Inputs) -> None:
+        self._parents, self._width = rows.parents, len(columns.X)
+        self._counts = np.zeros((len(rows.X), len(columns.X32)), np.int32)
+        self._planes = aligned_words(-(-self._width // LINE_BITS), min(len(rows.X), LINE_BITS), _COUNTER_WORDS)
+
+    def add(self, rows_by_input: np.ndarray, columns_by_unit: np.ndarray) -> None:
+        _add_differences(columns_by_unit, rows_by_input, self._parents, self._planes, self._counts, False)
+
+    def finish(self) -> np.ndarray:
+        for row, parent in zip(self._counts, self._parents.tolist(), strict=True):
+            if parent >= 0:
+                row += self._counts[parent]
+        return self._counts[:, : self._width]

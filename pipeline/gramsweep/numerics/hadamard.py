@@ -83,19 +83,24 @@ def hadamard_bound(K: NDArray[np.float64], d: int, degree: int) -> float:
     >>> round(hadamard_bound(np.eye(3), 3, 1), 4)
     0.5
     """
-    m = len(K)
+    return from_power_sums(power_sums(K, 0, d), len(K), d, degree)
+
+
+def power_sums(K: NDArray[np.float64], first_row: int, d: int) -> NDArray[np.float64]:
+    """Each entrywise power's largest off-diagonal row sum, over some consecutive whole rows of the cosines."""
+    m = K.shape[1]
     table = _power_table()
     row_sums = np.zeros(len(_FIRST_TERMS))
     height = max(1, _BLOCK_ENTRIES // max(m, 1024))
-    for top in range(0, m, height):
+    for top in range(0, len(K), height):
         cosines = np.abs(K[top : top + height])
         rows = np.arange(len(cosines))
-        cosines[rows, top + rows] = 0
+        cosines[rows, first_row + top + rows] = 0
         cosines += (d + 3) * _EPS
         odds = np.subtract(1, cosines)
         odds /= cosines
         if not odds.min() > 0:
-            return 0.0
+            return np.full(len(row_sums), np.inf)
         bins = np.minimum(odds, _LARGEST_ODDS, out=odds).view(np.int64)
         bins >>= _SHIFT
         first = int(bins.min())
@@ -105,6 +110,11 @@ def hadamard_bound(K: NDArray[np.float64], d: int, degree: int) -> float:
         counts[:, -1] -= 1  # the diagonal
         sums = counts.astype(np.float64) @ table[first - _FIRST_BIN :]
         np.maximum(row_sums, sums.max(axis=0), out=row_sums)
+    return row_sums
+
+
+def from_power_sums(row_sums: NDArray[np.float64], m: int, d: int, degree: int) -> float:
+    """The bound, from the largest of `power_sums` over all the rows."""
     # A row sum below 1 is off by at most m·eps from adding, and (4·log m + 4)·eps from the table.
     gershgorin = np.maximum(0, 1 - row_sums - 4 * (m + 4) * _EPS)
     return (1 - _MARGIN) * float(_group_weights(d, degree) @ gershgorin)

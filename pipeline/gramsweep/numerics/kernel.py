@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from numba import float64, int64
+from numba import boolean, float64, int64
 
 from .compiled import helper, kernel, reads, writes
 from .moments import ARCCOS, NEAR_PARALLEL_ENTRY, NEAR_PARALLEL_TERM
@@ -81,20 +81,20 @@ def kernel_values(cosines: np.ndarray, d: int, degree: int) -> np.ndarray:
     return out
 
 
-@kernel(reads(float64, 2), reads(float64, 2), int64, writes(float64, 2), reorder=True)
-def _matrix(X: np.ndarray, K: np.ndarray, degree: int, out: np.ndarray) -> None:
-    scratch = np.empty(len(X))
+@kernel(reads(float64, 2), reads(float64, 2), reads(float64, 2), int64, boolean, writes(float64, 2), reorder=True)
+def _matrix(X: np.ndarray, Y: np.ndarray, K: np.ndarray, degree: int, lower: bool, out: np.ndarray) -> None:
+    scratch = np.empty(len(Y))
     for i in range(len(X)):
-        cosines = K[i, : i + 1]
+        cosines = K[i, : i + 1 if lower else len(Y)]
         _fill(cosines, X.shape[1], degree, out[i], scratch)
         if degree == 1:
-            _sharpen(cosines, X[i], X, NEAR_PARALLEL_ENTRY, out[i])
+            _sharpen(cosines, X[i], Y, NEAR_PARALLEL_ENTRY, out[i])
 
 
-def kernel_matrix(X: np.ndarray, K: np.ndarray, degree: int) -> np.ndarray:
-    """k between the unit rows of X, whose cosines are K, in the lower triangle of an (m, m) array."""
+def kernel_matrix(X: np.ndarray, K: np.ndarray, degree: int, Y: np.ndarray | None = None) -> np.ndarray:
+    """k between the unit rows of X and Y, whose cosines are K. Without Y, X's own, in a lower triangle."""
     out = np.zeros(K.shape)
-    _matrix(X, K, degree, out)
+    _matrix(X, X if Y is None else Y, K, degree, Y is None, out)
     return out
 
 

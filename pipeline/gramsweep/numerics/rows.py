@@ -7,6 +7,11 @@ import numpy as np
 EPS = sys.float_info.epsilon
 
 
+def margin(m: int) -> float:
+    """More than rounding and the dense solvers can move an eigenvalue of m rows, as a fraction of the trace."""
+    return 1e-12 + 8 * m * EPS
+
+
 def unit(rows: np.ndarray) -> np.ndarray:
     """Scale rows of ordinary, non-zero length to length 1."""
     return rows / np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]

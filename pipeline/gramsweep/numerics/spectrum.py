@@ -8,7 +8,7 @@ import numpy as np
 
 from .backend import Array, Backend, load
 from .lanczos import extreme
-from .rows import EPS
+from .rows import EPS, margin
 
 _OF_LARGEST = 2e-13  # an iterative eigenvalue's residual, as a fraction of the largest eigenvalue
 _OF_ITSELF = 1e-7  # and of itself; the error is about the square of this
@@ -25,6 +25,7 @@ class Semidefinite:
         self._spectra: dict[int, np.ndarray] = {}
         self._smallest: dict[int, float] = {}
         self._largest: dict[int, float] = {}
+        self._certified: dict[int, float] = {}
 
     @cached_property
     def matrix(self) -> Array:
@@ -71,6 +72,28 @@ class Semidefinite:
                 value = self._invert(m)
             self._smallest[m] = float(self.eigenvalues(m)[-1]) if value is None else value
         return self._smallest[m]
+
+    def smallest_error(self, m: int) -> float:
+        """What `smallest` may be off by: the residual at which Lanczos stops, and rounding."""
+        if m > self._rank:
+            return 0.0
+        value, top = self.smallest(m), self.largest(m)
+        return min(_OF_ITSELF * value, _OF_LARGEST * top) + math.sqrt(m) * EPS * top if value else m * EPS * top
+
+    def certified(self, m: int) -> float | None:
+        """`smallest`, once it is proved that no eigenvalue lies further below it than `margin`.
+
+        An iteration can settle on the wrong eigenvalue, so a shifted Cholesky factorisation has to exist.
+        """
+        if m not in self._certified:
+            value = self.smallest(m)
+            if value and m not in self._spectra:
+                shifted = self.matrix[:m, :m].copy()
+                shifted.ravel()[:: m + 1] -= value - margin(m) * self.size(m)[1] / 2
+                if self.backend.cholesky(shifted)[1] < m:
+                    value = float(self.eigenvalues(m)[-1])
+            self._certified[m] = value
+        return self._certified[m]
 
     def _invert(self, m: int) -> float | None:
         factor, valid = self.factor

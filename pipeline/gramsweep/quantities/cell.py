@@ -19,6 +19,8 @@ from .strand import Strand
 class Network:
     """One W, with its matrices at the largest m that any cell needs. A smaller m is a leading block."""
 
+    precision = 0.0  # the relative error of its eigenvalues, beyond rounding
+
     def __init__(self, strand: Strand, distribution: str, n: int, m: int) -> None:
         self.strand, self.distribution, self.n, self.m = strand, distribution, n, m
         self.family, self.law = strand.family, strand.laws[distribution]
@@ -65,6 +67,13 @@ class Network:
         difference = self.G_unit.matrix[: self.m, : self.m] * -self.scale
         difference += self.G_n.matrix
         return difference
+
+    def trace(self, m: int) -> float:
+        """Of G_n, or more."""
+        return self.G_n.size(m)[1]
+
+    def deviation(self, m: int) -> float:
+        return spectrum.norm(self.family.backend, self.difference, m, self.scale * self.G_unit.size(m)[0])
 
     @cached_property
     def difference_entries(self) -> Triangle:

@@ -7,9 +7,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from ..numerics import bounds
-from ..numerics.hadamard import hadamard_bound
 from ..numerics.moments import kernel_peak
-from ..numerics.rows import EPS
+from ..numerics.rows import margin
 from .registry import OF_LIMIT, OF_WEIGHTS, quantity
 from .spectra import GRAM, LIMIT
 from .weights import linf_upper
@@ -20,21 +19,34 @@ if TYPE_CHECKING:
 _below = partial(quantity, group="bounds", side="lower")
 _above = partial(quantity, group="bounds", side="upper")
 _NORM = ("cosines", "cosine_norm")
+_PROVED = ("limit_certified",)
 
 
 def _allowance(cell: Cell, with_gram: bool) -> float:
     """More than rounding and the solvers' tolerance can move an eigenvalue of G, and of G_n if asked."""
     trace = cell.network.scale * cell.m * kernel_peak(cell.d, cell.degree)
-    return (1e-12 + 8 * cell.m * EPS) * (trace + (cell.network.G_n.size(cell.m)[1] if with_gram else 0))
+    return margin(cell.m) * (trace + (cell.network.trace(cell.m) if with_gram else 0))
 
 
-@_below("Weyl bound", target="lambda_min", uses=("lambda_min_limit", "deviation"))
+def _proved_limit(cell: Cell) -> float:
+    """G's smallest eigenvalue where a factorisation certifies it. On tiles none does, so the Hadamard bound."""
+    certified = cell.network.G_unit.certified(cell.m)
+    return cell["bound_hadamard"] if certified is None else cell.network.scale * certified
+
+
+def proved_lambda_min(cell: Cell) -> float:
+    """A value that G_n's smallest eigenvalue is certain to reach. It takes the step "certified"."""
+    certified = cell.network.G_n.certified(cell.m)
+    return cell["bound_weyl"] if certified is None else certified and certified - _allowance(cell, True)
+
+
+@_below("Weyl bound", target="lambda_min", uses=("lambda_min_limit", "deviation"), steps=_PROVED)
 def bound_weyl(cell: Cell) -> float:
     """lambda_min_limit − deviation (equation 37). It says nothing when negative."""
-    return cell["lambda_min_limit"] - cell["deviation"] - _allowance(cell, True)
+    return _proved_limit(cell) - cell["deviation"] * (1 + cell.network.precision) - _allowance(cell, True)
 
 
-@_below("whitened bound", target="lambda_min", uses=("lambda_min_limit",), steps=(*GRAM, *LIMIT, "whitened"))
+@_below("whitened bound", target="lambda_min", uses=("lambda_min_limit",), steps=(*GRAM, *_PROVED, "whitened"))
 def bound_whitened(cell: Cell) -> float:
     """lambda_min_limit times the smallest eigenvalue of G^−½·G_n·G^−½. NaN if G is singular."""
     network = cell.network
@@ -42,28 +54,30 @@ def bound_whitened(cell: Cell) -> float:
         return math.nan
     if cell.n * cell.d < cell.m:
         return 0.0
-    ratio = network.whitened.smallest(cell.m) / network.scale
-    return max(ratio * cell["lambda_min_limit"] - max(ratio, 1) * _allowance(cell, True), 0.0)
+    ratio = (network.whitened.certified(cell.m) or 0.0) / network.scale
+    return max(ratio * _proved_limit(cell) - max(ratio, 1) * _allowance(cell, True), 0.0)
 
 
-@_below("matrix Chernoff bound", target="lambda_min", certain=False, uses=("lambda_min_limit",), steps=_NORM)
+@_below(
+    "matrix Chernoff bound", target="lambda_min", certain=False, uses=("lambda_min_limit",), steps=(*_NORM, *_PROVED)
+)
 def bound_chernoff(cell: Cell) -> float:
     """The matrix Chernoff inequality, for independent draws of uniform or matching weights. It says nothing
     when negative."""
     if not cell.law.iid:
         return math.nan
-    measured = cell["lambda_min_limit"], cell.family.cosines.largest(cell.m)
+    measured = _proved_limit(cell), cell.family.cosine_norm(cell.m)
     delta, uniform = cell.problem.delta, cell.law.iid_uniform
     return bounds.chernoff_bound(*measured, cell.m, cell.n, cell.degree, delta, uniform=uniform)
 
 
-@quantity("sufficient width", axes=OF_LIMIT, group="bounds", uses=("lambda_min_limit",), steps=_NORM)
+@quantity("sufficient width", axes=OF_LIMIT, group="bounds", uses=("lambda_min_limit",), steps=(*_NORM, *_PROVED))
 def width_sufficient(cell: Cell) -> float:
     """An n that gives lambda_min ≥ lambda_min_limit/2 with probability 1 − delta, for independent draws of
     uniform or matching weights. NaN if G is singular."""
-    if not cell.law.iid or cell["lambda_min_limit"] == 0:
+    if not cell.law.iid or not _proved_limit(cell) > 0:
         return math.nan
-    measured = cell["lambda_min_limit"], cell.family.cosines.largest(cell.m)
+    measured = _proved_limit(cell), cell.family.cosine_norm(cell.m)
     return bounds.width_sufficient(*measured, cell.m, cell.degree, cell.problem.delta, uniform=cell.law.iid_uniform)
 
 
@@ -73,8 +87,7 @@ def bound_hadamard(cell: Cell) -> float:
     NaN for the matching kernel."""
     if cell.law.kernel != "uniform":
         return math.nan
-    K = cell.family.cosines.on_cpu.matrix[: cell.m, : cell.m]
-    unscaled = cell.shared("hadamard", ("degree", "m"), lambda: hadamard_bound(K, cell.d, cell.degree))
+    unscaled = cell.shared("hadamard", ("degree", "m"), lambda: cell.family.hadamard(cell.degree, cell.m))
     return max(cell.network.scale * unscaled - _allowance(cell, False), 0.0)
 
 
@@ -91,14 +104,15 @@ def bound_closest_pair(cell: Cell) -> float:
         return math.nan
     entries = cell.family.limit_entries(cell.law.kernel, cell.degree)
     gap = entries.diagonal[cell.m - 1] - entries.largest[cell.m - 1]
-    return cell.network.scale * gap + _allowance(cell, False)
+    return cell.network.scale * gap * (1 + cell.network.precision) + _allowance(cell, False)
 
 
 @_above("Frobenius bound", target="deviation", steps=(*GRAM, *LIMIT, "difference", "entries"))
 def bound_frobenius(cell: Cell) -> float:
     """√(1 − 1/m) times the Frobenius norm of G_n − G off the diagonal, plus its largest |diagonal entry| (42)."""
     entries, last = cell.network.difference_entries, cell.m - 1
-    return math.sqrt(2 * entries.squares[last] * last / cell.m) + entries.diagonal[last] + _allowance(cell, True)
+    bound = math.sqrt(2 * entries.squares[last] * last / cell.m) + entries.diagonal[last]
+    return bound * (1 + cell.network.precision) + _allowance(cell, True)
 
 
 @_above("matrix Bernstein bound", target="deviation", certain=False, uses=("lambda_max_limit",), steps=_NORM)
@@ -106,7 +120,7 @@ def bound_bernstein(cell: Cell) -> float:
     """The matrix Bernstein inequality, for independent draws of uniform or matching weights."""
     if not cell.law.iid:
         return math.nan
-    measured = cell["lambda_max_limit"], cell.family.cosines.largest(cell.m)
+    measured = cell["lambda_max_limit"], cell.family.cosine_norm(cell.m)
     return bounds.bernstein_bound(*measured, cell.m, cell.n, cell.degree, cell.problem.delta)
 
 

@@ -47,6 +47,12 @@ def lambda_max(cell: Cell) -> float:
     return cell.network.G_n.largest(cell.m)
 
 
+@quantity("error of lambda_min", steps=(*GRAM, "smallest", "largest"))
+def lambda_min_error(cell: Cell) -> float:
+    """The solver's estimate of the absolute error of lambda_min."""
+    return cell.network.G_n.smallest_error(cell.m)
+
+
 @quantity("smallest singular value of D", uses=("lambda_min",))
 def singular_min(cell: Cell) -> float:
     """s_m(D) = √(n·lambda_min), where D is the nd×m matrix of the network's gradients."""
@@ -65,6 +71,12 @@ def lambda_max_limit(cell: Cell) -> float:
     return cell.network.scale * cell.network.G_unit.largest(cell.m)
 
 
+@quantity("error of lambda_min_limit", axes=OF_LIMIT, scaled=True, steps=(*LIMIT, "limit_smallest", "limit_largest"))
+def lambda_min_limit_error(cell: Cell) -> float:
+    """The solver's estimate of the absolute error of lambda_min_limit."""
+    return cell.network.scale * cell.network.G_unit.smallest_error(cell.m)
+
+
 @quantity("scale of G", axes=OF_WEIGHTS)
 def limit_scale(cell: Cell) -> float:
     """The mean of ‖w‖^(2·degree−2), by which G is scaled. It is 1 for unit weights, and for ReLU."""
@@ -74,8 +86,4 @@ def limit_scale(cell: Cell) -> float:
 @quantity("‖G_n − G‖₂", steps=(*GRAM, "limit", "difference", "norm"))
 def deviation(cell: Cell) -> float:
     """The spectral norm of G_n − G."""
-    from ..numerics.spectrum import norm
-
-    network = cell.network
-    size = network.scale * network.G_unit.size(cell.m)[0]
-    return norm(cell.family.backend, network.difference, cell.m, size)
+    return cell.network.deviation(cell.m)

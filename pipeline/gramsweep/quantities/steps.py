@@ -20,6 +20,9 @@ class Step:
     whole_weights: float = 0  # copies of all of W that it needs at once
     unless: str | None = None  # a step that makes this one free
     on_host: bool = False  # it has no GPU kernel
+    whole_matrix: bool = False  # it cannot be done on tiles
+    tile_passes: int = 0  # on tiles: how often it makes them all,
+    tile_products: int = 0  # and roughly how many products it takes
     on_tests: bool = False  # its m is the number of test examples
 
     def seconds_on(self, device: str, size: Size) -> float:
@@ -31,8 +34,12 @@ def _products(count: int, size: Size) -> float:
     return count * (2e-6 + 2.5e-10 * size.m**2)
 
 
+def _factorisation(size: Size) -> float:
+    return size.m**3 / 1.1e11
+
+
 def _inverse(size: Size) -> float:
-    return size.m**3 / 1.1e11 + _products(min(15 + 3 * size.d, 150), size)
+    return _factorisation(size) + _products(min(15 + 3 * size.d, 150), size)
 
 
 def _spectrum(size: Size) -> float:
@@ -70,22 +77,30 @@ def pairing_seconds(device: str, size: Size) -> float:
 STEPS = {
     "cosines": Step(lambda s: s.m**2 * (2e-9 + 2.5e-11 * s.d), OF_INPUTS, held=1),
     "counts": Step(lambda s: 4e-9 * s.m**2, held=2, passing=0.5),
-    "smallest": Step(lambda s: _inverse(s) if s.n * s.d >= s.m else 0.0, held=1, unless="spectrum"),
-    "largest": Step(lambda s: _products(25, s), unless="spectrum"),
-    "spectrum": Step(_spectrum, passing=1),
+    "smallest": Step(
+        lambda s: _inverse(s) if s.n * s.d >= s.m else 0.0, held=1, unless="spectrum", tile_passes=2, tile_products=250
+    ),
+    "certified": Step(_factorisation, passing=2, unless="spectrum", tile_passes=4, tile_products=30),
+    "largest": Step(lambda s: _products(25, s), unless="spectrum", tile_passes=1, tile_products=20),
+    "spectrum": Step(_spectrum, passing=1, whole_matrix=True),
     "limit": Step(lambda s: 4e-9 * s.m**2, OF_LIMIT, held=1),
-    "limit_smallest": Step(_inverse, OF_LIMIT, held=1, unless="limit_spectrum"),
-    "limit_largest": Step(lambda s: _products(25, s), OF_LIMIT, unless="limit_spectrum"),
-    "limit_spectrum": Step(_spectrum, OF_LIMIT, passing=1),
+    "limit_smallest": Step(_inverse, OF_LIMIT, held=1, unless="limit_spectrum", tile_passes=2, tile_products=200),
+    "limit_certified": Step(_factorisation, OF_LIMIT, passing=2, unless="limit_spectrum", tile_passes=3),
+    "limit_largest": Step(
+        lambda s: _products(25, s), OF_LIMIT, unless="limit_spectrum", tile_passes=1, tile_products=20
+    ),
+    "limit_spectrum": Step(_spectrum, OF_LIMIT, passing=1, whole_matrix=True),
     "difference": Step(lambda s: 4e-9 * s.m**2, held=1),
-    "norm": Step(lambda s: _products(50, s)),
-    "whitened": Step(lambda s: s.m**3 / 3e10 + _products(100, s) + _inverse(s), held=3, on_host=True),
+    "norm": Step(lambda s: _products(50, s), tile_passes=1, tile_products=40),
+    "whitened": Step(
+        lambda s: 6 * _factorisation(s) + _products(150, s), held=3, passing=2, on_host=True, whole_matrix=True
+    ),
     "cosine_norm": Step(lambda s: _products(25, s), OF_INPUTS),
-    "coherence": Step(_entries, OF_INPUTS),
-    "limit_entries": Step(_entries, OF_LIMIT),
-    "entries": Step(_entries),
-    "errors": Step(lambda s: 2 * _entries(s), passing=1),
-    "hadamard": Step(lambda s: 3e-3 + 1.5e-8 * s.m**2, OF_LIMIT, on_host=True),
+    "coherence": Step(_entries, OF_INPUTS, tile_passes=1),
+    "limit_entries": Step(_entries, OF_LIMIT, tile_passes=1),
+    "entries": Step(_entries, tile_passes=1),
+    "errors": Step(lambda s: 2 * _entries(s), passing=1, tile_passes=1),
+    "hadamard": Step(lambda s: 3e-3 + 1.5e-8 * s.m**2, OF_LIMIT, on_host=True, tile_passes=3),
     "pairs": Step(lambda s: 1e-4, OF_WEIGHTS, whole_weights=3),
     "linf": Step(
         lambda s: 4e-3 + s.n * (6e-6 + 1e-7 * s.d) if s.d > 2 else 4e-7 * s.n, OF_WEIGHTS, whole_weights=8, on_host=True

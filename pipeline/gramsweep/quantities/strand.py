@@ -12,6 +12,7 @@ from ..numerics.backend import Array, load
 from ..numerics.coactivation import Points, Tally
 from ..numerics.discrepancy import pair_sum
 from ..numerics.distributions import Size
+from ..numerics.hadamard import hadamard_bound
 from ..numerics.spectrum import Semidefinite
 from ..numerics.streams import BLOCK
 from ..numerics.triangle import Triangle, describe
@@ -37,10 +38,17 @@ class Family:
         return Points(self.backend, self.source.points(self.m))
 
     @cached_property
-    def cosines(self) -> Semidefinite:
-        """XXᵀ."""
+    def _cosines(self) -> Semidefinite:
         points = self.points
         return Semidefinite(self.backend, lambda: points.K)
+
+    def cosine_norm(self, m: int) -> float:
+        """‖XXᵀ‖₂."""
+        return self._cosines.largest(m)
+
+    def hadamard(self, degree: int, m: int) -> float:
+        """The Hadamard bound, for unit weights."""
+        return hadamard_bound(self._cosines.on_cpu.matrix[:m, :m], self.d, degree)
 
     @cached_property
     def cosine_entries(self) -> Triangle:
@@ -57,6 +65,9 @@ class Family:
         if key not in self._kept:
             self._kept[key] = self._made[key] = self.problem.laws[distribution].make(self.source, size)
         return self._kept[key]
+
+    def keep(self, weights: dict[WeightsKey, np.ndarray]) -> None:
+        self._kept |= weights
 
     def take_made(self) -> dict[WeightsKey, np.ndarray]:
         """The whole weights made since the last call, which the store should keep."""
@@ -98,7 +109,7 @@ class Strand:
                 return law.make(family.source, start, stop)
         return self._whole[distribution][start:stop]
 
-    def _blocks(self, start: int, stop: int) -> Iterator[list[np.ndarray]]:
+    def blocks(self, start: int, stop: int) -> Iterator[list[np.ndarray]]:
         """A stretch of each distribution's rows, a block at a time. A GPU's are drawn ahead, on many threads."""
         step = max(1, _DRAWN_AT_ONCE // self.family.d // (4 * BLOCK)) * 4 * BLOCK
         tops, drawers = range(start - start % step, stop, step), self.family.backend.DRAWERS
@@ -125,7 +136,7 @@ class Strand:
             Tally(family.points, self.degree, family.problem.subgradient, targets)
             for targets in [totals, *([total] for total in totals if len(totals) > 1)]
         )
-        for blocks in self._blocks(start, stop):
+        for blocks in self.blocks(start, stop):
             if own:
                 same = (blocks[0] == blocks[1]).all(axis=1)
                 for tally, block in zip(own, blocks, strict=True):

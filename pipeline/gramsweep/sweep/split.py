@@ -56,10 +56,13 @@ class Spread:
 
     @property
     def memory(self) -> float:
-        """Packed sums, of half a matrix each, wait beside a running task and are copied in transit."""
-        course = self.whole.work.courses[0]
-        m = course.largest(self.whole.work.d, "counts").m
-        return self.whole.work.memory + bool(self.counts) * 4 * 4.0 * m * m * len(course.distributions)
+        work = self.whole.work
+        return work.memory + bool(self.counts) * transit_bytes(work.courses[0], work.d)
+
+
+def transit_bytes(course: Course, d: int) -> float:
+    """Packed sums, of half a matrix each, wait beside a running task and are copied in transit."""
+    return 4 * 4.0 * course.largest(d, "counts").m ** 2 * len(course.distributions)
 
 
 def units(problem: Problem, jobs: list[Job], slots: int) -> list[Batch | Spread]:

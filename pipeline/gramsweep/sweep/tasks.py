@@ -47,7 +47,7 @@ def evaluate(
                     cells = list(group)
                     network = Network(strand, distribution, n, min(cells[0].m, strand.m))
                     for todo in cells:
-                        _evaluate_cell(Cell(network, todo.m), todo, job.base + todo.offset, fresh)
+                        evaluate_cell(Cell(network, todo.m), todo, job.base + todo.offset, fresh)
                         fresh.weights |= family.take_made()
                         if time.monotonic() > reported + _REPORT_EVERY:
                             get_worker().log_event(context.topic, pickle.dumps(fresh))
@@ -57,7 +57,7 @@ def evaluate(
     return results
 
 
-def _evaluate_cell(cell: Cell, todo: Todo, position: int, results: Results) -> None:
+def evaluate_cell(cell: Cell, todo: Todo, position: int, results: Results) -> None:
     try:
         with np.errstate(over="raise"):
             if todo.keeps_weights:

@@ -1,0 +1,146 @@
+"""Extreme eigenvalues of a symmetric matrix that is known only through products.
+
+A product takes and returns vectors as the rows of an array.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import eigh
+from scipy.sparse.linalg import LinearOperator, eigsh
+
+from .rows import EPS
+
+Product = Callable[[np.ndarray], np.ndarray]
+PRECISION = 1e-6  # the relative error that a value may have
+BASIS = 400  # vectors that Davidson's method holds, each with its product
+_GROWN = 2  # Ritz vectors improved at each step; the second measures the gap that the error estimate needs
+_WATCHED = 3
+_MOST_STEPS = 1200
+_MOST_CORRECTIONS = 4
+
+
+class Estimate(NamedTuple):
+    value: float
+    error: float
+
+
+def _random(count: int, m: int) -> np.ndarray:
+    return np.random.default_rng(m).standard_normal((count, m))
+
+
+def norm(m: int, product: Product) -> float:
+    """The largest eigenvalue in absolute value, by ARPACK."""
+    start = product(_random(1, m))[0]
+    if not start.any():
+        return 0.0
+    operator = LinearOperator((m, m), lambda v: product(v.reshape(1, m))[0], dtype=float)
+    return abs(eigsh(operator, 1, v0=start, ncv=min(m, 20), tol=1e-9, return_eigenvectors=False).item())
+
+
+def _judge(values: np.ndarray, residuals: np.ndarray) -> Estimate:
+    """The lowest Ritz value. Its error is its residual or, given a gap above it, the square of that over the gap."""
+    sizes = np.linalg.norm(residuals, axis=1)
+    gaps = values[1:] - sizes[1:] - values[:-1]
+    errors = np.cumsum(sizes**2)[:-1][gaps > 0] / gaps[gaps > 0]
+    return Estimate(float(values[0]), float(errors.min(initial=sizes[0])))
+
+
+class _Subspace:
+    """Orthonormal rows V, their products AV, and the lower triangle of V·A·Vᵀ."""
+
+    def __init__(self, m: int, room: int) -> None:
+        self._V, self._AV, self._H, self.size = np.empty((room, m)), np.empty((room, m)), np.zeros((room, room)), 0
+
+    def add(self, fresh: np.ndarray, product: Product) -> None:
+        if self.size + len(fresh) > len(self._V):
+            values, V, AV = self.lowest(len(self._V) // 3)
+            self.size = size = len(values)
+            self._V[:size], self._AV[:size], self._H[:size, :size] = V, AV, np.diag(values)
+        old, new = self._V[: self.size], slice(self.size, self.size + len(fresh))
+        for _ in range(2):
+            fresh = np.linalg.qr((fresh - (fresh @ old.T) @ old).T)[0].T
+        self._V[new], self._AV[new], self.size = fresh, product(fresh), new.stop
+        self._H[new, : self.size] = self._AV[new] @ self._V[: self.size].T
+
+    def shift(self, term: Product) -> None:
+        """Follow a change of the matrix by `term`."""
+        V, AV = self._V[: self.size], self._AV[: self.size]
+        AV += term(V)
+        self._H[: self.size, : self.size] = AV @ V.T
+
+    def lowest(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The lowest Ritz values, their vectors, and those vectors' products."""
+        size = self.size
+        values, turn = eigh(self._H[:size, :size], subset_by_index=[0, min(count, size) - 1])
+        return values, turn.T @ self._V[:size], turn.T @ self._AV[:size]
+
+
+class Smallest:
+    """Finds the smallest eigenvalue of a semidefinite matrix whose largest is known.
+
+    `product` may use tiles rounded to float32. `exact` then makes them afresh in float64, at far greater cost.
+    """
+
+    def __init__(self, m: int, largest: float, product: Product, exact: Product | None) -> None:
+        self._m, self._product, self._exact = m, product, exact
+        self.floor = m * EPS * largest
+        # Float64 tiles may stand in for a dense matrix that would have fitted, so they keep its tolerance too.
+        self._ceiling = math.inf if exact else 5e-13 * largest
+        self._terms: list[Product] = []
+
+    def _settled(self, estimate: Estimate, spare: float = 1.0) -> bool:
+        """A Ritz value lies above the eigenvalue, so one under the floor settles the matter."""
+        aim = max(min(PRECISION / 2 * estimate.value, self._ceiling), self.floor / 1000)
+        return estimate.value <= self.floor or estimate.error * spare <= aim
+
+    def _corrected(self, V: np.ndarray) -> np.ndarray:
+        return sum((term(V) for term in self._terms), self._product(V))
+
+    def iterate(self, factor: Any) -> Estimate | None:
+        """Davidson's method, preconditioned by a sparse F for which FᵀF is near the inverse. None if it stalls.
+
+        SciPy's LOBPCG is this method with all but the last step forgotten. It stalls where the smallest
+        eigenvalues crowd together, which they do from about d = 10, and ARPACK's restarts cost it as dearly.
+        """
+        # A long row of F combines a few inputs that nearly cancel, as duplicates do.
+        squares = factor.multiply(factor).sum(axis=1)
+        if 1 / squares.max() <= 10 * self.floor + 1e-11:
+            local = _Subspace(self._m, _WATCHED)
+            local.add(factor[np.argsort(squares)[-_WATCHED:]].toarray(), self._exact or self._product)
+            if (value := local.lowest(1)[0].item()) <= self.floor:
+                return Estimate(value, self.floor)
+
+        space, residuals = _Subspace(self._m, min(BASIS, self._m - 1)), _random(_GROWN, self._m)
+        for _ in range(_MOST_STEPS):
+            space.add((factor.T @ (factor @ residuals[:_GROWN].T)).T, self._corrected)
+            values, V, AV = space.lowest(_WATCHED)
+            estimate = _judge(values, residuals := AV - values[:, None] * V)
+            if not self._settled(estimate, spare=2 if self._exact else 1):
+                continue
+            if self._exact is None:
+                return estimate
+            # Take the rounding of the tiles into the matrix, on these vectors, and look again.
+            self._terms.append(_symmetric_term(V, self._exact(V) - AV))
+            space.shift(self._terms[-1])
+            AV += self._terms[-1](V)
+            values, turn = np.linalg.eigh(AV @ V.T)
+            estimate = _judge(values, residuals := turn.T @ AV - values[:, None] * (turn.T @ V))
+            if self._settled(estimate):
+                return estimate
+            if len(self._terms) == _MOST_CORRECTIONS:
+                break
+        return None
+
+    def invert(self, solve: Product) -> Estimate:
+        """Lanczos on the inverse, given a Cholesky factorisation."""
+        value = 1 / norm(self._m, solve)
+        return Estimate(value, 1e-9 * value)
+
+
+def _symmetric_term(V: np.ndarray, defect: np.ndarray) -> Product:
+    """The symmetric matrix of lowest rank that takes the orthonormal rows V to `defect`."""
+    outside = defect - (defect @ V.T) @ V
+    return lambda Z: (Z @ V.T) @ outside + (Z @ defect.T) @ V

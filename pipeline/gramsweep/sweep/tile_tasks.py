@@ -1,0 +1,124 @@
+"""What workers do with tiles. A shard is some panels of rows, each with its tiles up to the diagonal."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..numerics import hadamard, iterative, tiles, triangle
+from ..numerics.backend import load
+from ..quantities.cell import Network
+from ..quantities.strand import Family, Strand
+from .budget import share
+from .messages import Context, Kept
+from .tiling import Tiled
+from .work import Job, Todo
+
+Placed = tuple[int, int, np.ndarray]  # a tile, after the row and column at which it starts
+
+
+def limited(context: Context, job: Job, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a function within the worker's budget."""
+    with share(context, [job]):
+        return function(*arguments)
+
+
+class Bench:
+    """One worker's means of making a cell's tiles. It travels as its recipe, without its arrays."""
+
+    def __init__(self, context: Context, unit: Tiled, todo: Todo, kept: Kept) -> None:
+        self._recipe = context, unit, todo, kept
+        self.unit = unit
+        family = Family(context.problem, unit.job.work.d, unit.job.trial, todo.m, kept)
+        strand = Strand(family, todo.degree, (todo.distribution,), todo.m, todo.n)
+        network = Network(strand, todo.distribution, todo.n, todo.m)
+        weights = tiles.Weights(
+            lambda: (blocks[0] for blocks in strand.blocks(0, todo.n)),
+            todo.n,
+            network.law.unit_rows,
+            context.problem.subgradient,
+            lambda: network.scale,
+            unit.keeps_signs(todo.n),
+        )
+        self.maker = tiles.TileMaker(family.source.points(todo.m), unit.size, todo.degree, network.law.kernel, weights)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Bench, self._recipe
+
+    def placed(self, kind: str, i: int, j: int, K: np.ndarray) -> Placed:
+        tile = self.maker.tile(kind, i, j, K)
+        return i * self.unit.size, j * self.unit.size, tile / 2 if i == j else tile
+
+    def pairs(self, panels: list[int]) -> Iterator[tuple[int, int, np.ndarray]]:
+        """Each tile's indices and cosines."""
+        return ((i, j, self.maker.cosines(i, j)) for i in panels for j in range(i + 1))
+
+
+@dataclass
+class Shard:
+    tiles: list[Placed] = field(default_factory=list)
+    neighbours: dict[int, np.ndarray] = field(default_factory=dict)
+
+    def __sizeof__(self) -> int:
+        """Dask moves tasks to their data, and spills data, by this figure."""
+        return sum(tile.nbytes for _, _, tile in self.tiles)
+
+
+def build(bench: Bench, panels: list[int], kind: str) -> Shard:
+    """Make a shard's tiles, and find its inputs' neighbours on the way."""
+    shard, size = Shard(), bench.unit.size
+    for i in panels:
+        height = len(bench.maker.rows(i))
+        best, found = np.full((height, tiles.NEIGHBOURS), -1.0), np.full((height, tiles.NEIGHBOURS), -1)
+        for _, j, K in bench.pairs([i]):
+            tiles.keep_nearest(K, i * size, j * size, best, found)
+            top, left, tile = bench.placed(kind, i, j, K)
+            shard.tiles.append((top, left, tile.astype(bench.unit.dtype, copy=False)))
+        shard.neighbours[i] = np.c_[found, i * size + np.arange(height)]
+    return shard
+
+
+def multiply(shard: Shard, V: np.ndarray) -> np.ndarray:
+    return tiles.multiply(shard.tiles, V)
+
+
+def multiply_exactly(bench: Bench, panels: list[int], kind: str, V: np.ndarray) -> np.ndarray:
+    return tiles.multiply((bench.placed(kind, *pair) for pair in bench.pairs(panels)), V)
+
+
+def inverse_factor(bench: Bench, shard: Shard) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+    """For each panel, the columns and values of its rows of the preconditioner's factor."""
+    return {i: (near, bench.maker.inverse_factor(near)) for i, near in shard.neighbours.items()}
+
+
+def describe(bench: Bench, panels: list[int], kind: str) -> np.ndarray:
+    """A shard's four statistics of `triangle.Triangle`."""
+    parts = []
+    for i, j, K in bench.pairs(panels):
+        tile = bench.maker.tile(kind, i, j, K)
+        parts.append(triangle.by_row(load("cpu"), tile, 0 if i == j else None))
+    return triangle.merged(np.concatenate(parts, axis=1))
+
+
+def power_sums(bench: Bench, panels: list[int]) -> np.ndarray:
+    """A shard's part of the Hadamard bound, which needs whole rows of cosines."""
+    X, size = bench.maker.X, bench.unit.size
+    step = max(1, size * size // len(X))
+    tops = [top for i in panels for top in range(i * size, min((i + 1) * size, len(X)), step)]
+    return np.max([hadamard.power_sums(X[top : top + step] @ X.T, top, X.shape[1]) for top in tops], axis=0)
+
+
+def square(bench: Bench, kind: str, i: int, j: int, padding: float) -> np.ndarray:
+    """Any tile, filled out to full size as if the matrix went on as `padding` times the identity."""
+    if j > i:
+        return square(bench, kind, j, i, padding).T
+    tile, out = bench.maker.tile(kind, i, j, bench.maker.cosines(i, j)), np.eye(bench.unit.size) * padding * (i == j)
+    out[: tile.shape[0], : tile.shape[1]] = tile
+    return out
+
+
+def cosine_norm(bench: Bench) -> float:
+    """‖XXᵀ‖₂, which needs no tiles."""
+    X = bench.maker.X
+    return iterative.norm(len(X), lambda V: (V @ X) @ X.T)
