@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: quickstart test check install
+.PHONY: quickstart test test-slurm check install
 
 quickstart: install
 	$(BIN)/gramsweep run quickstart
 
 test: install
 	$(BIN)/pytest -q -rs
+
+test-slurm: install
+	bash .ci/with-slurm $(BIN)/pytest -q -rs tests/test_slurm.py
 
 check: install
 	$(BIN)/ruff check

@@ -8,6 +8,7 @@ import pytest
 import xarray as xr
 
 import gramsweep
+import scale
 from gramsweep.store import layout
 from gramsweep.store.folder import Folder
 from gramsweep.store.reader import Store, locate
@@ -105,6 +106,44 @@ def test_a_flipped_bit_is_detected_and_recomputed():
     with pytest.raises(RuntimeError, match="checksum"):
         xr.open_zarr("sweep.zarr").lambda_min.load()
     xr.testing.assert_identical(gramsweep.run(sweep), before)
+
+
+def test_no_flipped_bit_of_a_chunk_reads_as_another_number():
+    fill("s", n=[5, 9])
+    store, chunk = Store.open("s"), Path("s/lambda_min/c.0.0.0.0.0")
+    right, data, caught = store.values("lambda_min"), chunk.read_bytes(), 0
+    for bit in range(8 * len(data)):
+        chunk.write_bytes((int.from_bytes(data) ^ 1 << bit).to_bytes(len(data)))
+        try:
+            assert np.array_equal(store.values("lambda_min"), right)  # a few bits of the header mean nothing
+        except gramsweep.InputError:
+            caught += 1
+    assert caught >= 8 * right.nbytes
+
+
+def test_a_crash_while_mending_damage_leaves_no_done_cell_empty(monkeypatch):
+    fill("s")
+    Path("s/lambda_min/c.0.0.0.0.0").write_bytes(b"damaged")
+    monkeypatch.setattr(Writer, "_replace", None)
+    with pytest.raises(TypeError):
+        fill("s")
+    assert_right_or_nan(xr.open_zarr("s").load())
+
+
+def test_a_smaller_grid_deletes_nothing_and_extensions_keep_two_copies_at_most():
+    for n in [9], [5], [7], [1]:
+        fill("s", n=n)
+    before = xr.open_zarr("s").load()
+    assert len(list(Path("s/lambda_min").iterdir())) == 3  # with zarr.json
+    xr.testing.assert_equal(gramsweep.run({"quantities": "lambda_min", "grid": {"d": 3, "m": 4, "n": 5}}, "s"), before)
+
+
+@pytest.mark.skipif(not Path("/proc").exists(), reason="reads the driver's memory from /proc")
+def test_small_cells_share_files():
+    measured = scale.measure(trials=2)
+    assert measured["cells done"] == 960
+    assert measured["files"] < 40
+    assert measured["driver, MB"] < 1000
 
 
 def test_a_second_writer_is_told_who_holds_the_store():
