@@ -1,5 +1,6 @@
 """Running a slow sweep in a folder of its own, to interrupt it and judge what is left."""
 
+import math
 import shutil
 import subprocess
 import sys
@@ -53,9 +54,9 @@ class Drill:
         (self.folder / "pace").write_text(str(seconds))
 
     def calls(self):
-        """When each W was drawn, and which."""
+        """When each W was drawn, by which process, and which W."""
         lines = (self.folder / "calls").read_text().split("\n")[:-1]
-        return [(float(when), which) for when, which in map(str.split, lines)]
+        return [(float(when), int(pid), which) for when, pid, which in map(str.split, lines)]
 
     @contextmanager
     def python(self, *arguments, log="log", **options):
@@ -114,11 +115,8 @@ def assert_same(seen, whole):
     xr.testing.assert_allclose(seen, whole, rtol=0, atol=AGREE)
 
 
-def oldest_redone(calls, kills):
-    """The longest that a cell had been finished when a kill lost it."""
-    last, oldest = {}, 0.0
-    for when, which in calls:
-        if which in last:
-            oldest = max(oldest, min((kill for kill in kills if last[which] <= kill <= when), default=0) - last[which])
-        last[which] = when
-    return oldest
+def oldest_redone(calls, stops):
+    """The longest that a cell had been finished when it was lost. `stops` has when each worker's run or life ended."""
+    ages = [(which, stops.get(pid, math.inf) - when) for when, pid, which in calls]
+    final = {which: i for i, (which, _) in enumerate(ages)}
+    return max((age for i, (which, age) in enumerate(ages) if i < final[which]), default=0.0)

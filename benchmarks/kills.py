@@ -24,16 +24,21 @@ def main(folder, count, seed, longest=8.0):
     """Half the driver's kills fall just after it takes the lock, where it creates or extends the store."""
     drill, rng = Drill(folder), random.Random(seed)
     holder = Path(drill.store, "_gramsweep", "holder")
-    grid, kills, views, tally = {"n": [20, 60], "trials": 40}, [], [], {"driver": 0, "worker": 0, "extensions": 0}
+    grid, stops, views = {"n": [20, 60], "trials": 40}, {}, []
+    tally = {"kills": 0, "of the driver": 0, "extensions": 0}
     drill.pace(0.1)
 
-    def killed(who):
-        kills.append(time.time())
-        tally[who] += 1
+    def kill(victim):
+        family = [victim, *victim.children(recursive=True)]
+        victim.kill()
+        stops.update(dict.fromkeys((process.pid for process in family), time.time()))
+        tally["kills"] += 1
+        tally["of the driver"] += victim is driver
+        until(lambda: not alive(family))  # nothing is left running
         if Path(drill.store, "zarr.json").exists():
             views.append(drill.seen())
 
-    while len(kills) < count:
+    while tally["kills"] < count:
         with drill.start("--workers=2", **grid) as driver, suppress(psutil.NoSuchProcess):
             early = rng.random() < 0.5
             until(lambda: driver.poll() is not None or (holder.exists() and f" {driver.pid}," in _text(holder)))
@@ -42,15 +47,11 @@ def main(folder, count, seed, longest=8.0):
                 until(lambda before=before: driver.poll() is not None or len(drill.calls()) > before)
                 for _ in range(rng.randrange(4)):
                     time.sleep(rng.uniform(0, longest / 3))
-                    if len(kills) < count - 1 and (victims := workers(driver)):
-                        rng.choice(victims).kill()
-                        killed("worker")
+                    if tally["kills"] < count - 1 and (victims := alive(workers(driver))):
+                        kill(rng.choice(victims))
             time.sleep(rng.uniform(0, 0.4 if early else longest))
             if driver.poll() is None:
-                family = driver.children(recursive=True)
-                driver.kill()
-                killed("driver")
-                until(lambda family=family: not alive(family))  # nothing is left running
+                kill(driver)
             else:
                 assert driver.returncode == 0, drill.output()
         if driver.returncode == 0 or rng.random() < 0.6:
@@ -68,7 +69,7 @@ def main(folder, count, seed, longest=8.0):
         "views checked": len(views),
         "views partly done": sum(0 < view.status.mean().item() < 1 for view in views),
         "cells": whole.status.size,
-        "oldest finished cell redone, s": round(oldest_redone(calls, kills), 1),
+        "oldest finished cell redone, s": round(oldest_redone(calls, stops), 1),
     }
 
 

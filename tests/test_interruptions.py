@@ -16,12 +16,12 @@ from drill import Drill, alive, assert_right_or_nan, assert_same, oldest_redone,
 
 def test_random_kills_leave_right_values_or_nan(tmp_path):
     tally = kills.main(tmp_path, count=4, seed=0, longest=2.0)
-    assert tally["driver"] + tally["worker"] == 4
+    assert tally["kills"] == 4
     assert tally["views checked"]
 
 
 def test_one_run_holds_the_store_and_signals_lose_only_its_last_seconds(tmp_path):
-    drill, stops, views = Drill(tmp_path), [], []
+    drill, stops, views = Drill(tmp_path), {}, []
     drill.pace(0.2)
     for stop in signal.SIGKILL, signal.SIGINT, signal.SIGTERM:
         with drill.start("--workers=1", trials=60) as driver:
@@ -33,7 +33,7 @@ def test_one_run_holds_the_store_and_signals_lose_only_its_last_seconds(tmp_path
                 code, output = drill.run()
                 assert (code, f"process {driver.pid}" in output) == (2, True)
                 until(lambda: time.time() > drill.calls()[0][0] + 9)
-            stops.append(time.time())
+            stops |= dict.fromkeys((process.pid for process in family), time.time())
             (os.killpg if stop == signal.SIGINT else os.kill)(driver.pid, stop)  # Ctrl-C reaches the workers too
             code = driver.wait(10)
             until(lambda family=family: not alive(family), 10)
