@@ -86,8 +86,8 @@ def _existing_pool(crew: Crew) -> Pool:
 def _batch_pool(file: JobFile, gpu: bool, crew: Crew | None) -> Pool:
     """What the jobs will give. The size of their GPUs is known only once one has started."""
     each = file.workers_per_job(gpu)
-    slots = file.jobs * (_THREADS_PER_CARD if gpu else file.cores)
-    return Pool(file.jobs * each, slots, _bytes(file.memory) / each, crew.card_memory if crew else math.inf)
+    workers, card_memory = file.jobs * each, crew.card_memory if crew else math.inf
+    return Pool(workers, workers * (_THREADS_PER_CARD if gpu else 1), _bytes(file.memory) / each, card_memory)
 
 
 def _local_pool(resources: Resources, gpu: bool) -> Pool:
@@ -139,6 +139,8 @@ def fit(plan: Plan, resources: Resources, crew: Crew | None = None) -> Fit:
         workers = int(max(1, min(workers, fitting, sum(unit.width for unit in cut))))
         slots = workers * pool.slots // pool.workers
         threads = max(1, CPU_COUNT // slots)
+    elif resources.cluster:
+        threads = max(1, resources.cluster.jobs * resources.cluster.cores // slots)
     limit = pool.memory or MEMORY_LIMIT / workers
     if card_peak > _CARD_USABLE * pool.card_memory:
         raise _refuse(on_card, card_peak / _CARD_USABLE, "GPU", pool.card_memory, "use device 'cpu'")
