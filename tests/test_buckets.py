@@ -65,7 +65,7 @@ def test_run_kill_resume_and_extend(tmp_path, files, url):
     cell = {"d": 3, "m": 8, "n": 40, "distribution": "paced", "trial": 1}
     assert (gramsweep.draw(url, **cell)[1] == gramsweep.draw("whole.zarr", **cell)[1]).all()
     assert SECRET not in drill.output()
-    assert not any(SECRET.encode() in data for data in files.cat(url, recursive=True).values())
+    assert not any(SECRET.encode() in data for data in files.cat(files.find(url)).values())
 
 
 def test_a_live_holder_is_named_and_one_that_has_left_delays_nobody(url, monkeypatch):

@@ -28,9 +28,10 @@ def test_a_scheduler_and_workers_started_by_hand(tmp_path):
     def worker(python_path=""):
         paths = os.pathsep.join(filter(None, [python_path, os.environ.get("PYTHONPATH")]))
         command = "-m", "dask", "worker", address, "--nthreads=1", "--no-nanny", *LOOPBACK
-        return drill.python(*command, log="worker.log", env=os.environ | {"PYTHONPATH": paths})
+        return drill.python(*command, log=f"worker-{python_path}.log", env=os.environ | {"PYTHONPATH": paths})
 
-    with drill.python("-m", "dask", "scheduler", "--port=0", f"--scheduler-file={file}", *LOOPBACK, log="s.log"):
+    command = "-m", "dask", "scheduler", "--port=0", f"--scheduler-file={file}", *LOOPBACK
+    with drill.python(*command, log="scheduler.log") as scheduler:
         address = json.loads(until(lambda: file.exists() and file.read_text()))["address"]
         for name, change, words in [
             ("without", "import sys; sys.modules['gramsweep'] = None", "cannot import gramsweep"),
@@ -44,7 +45,20 @@ def test_a_scheduler_and_workers_started_by_hand(tmp_path):
         with worker():
             code, output = drill.run(f"--scheduler={address}", trials=2)
             assert code == 0, output
-    assert_same(drill.seen(), drill.uninterrupted(trials=2))
+            assert_same(drill.seen(), drill.uninterrupted(trials=2))
+
+            drill.pace(0.5)
+            with drill.start(f"--scheduler={address}", trials=200) as run:
+                drill.working(run)
+                with worker("without"):
+                    assert (run.wait(60), "cannot import gramsweep" in drill.output()) == (2, True), drill.output()
+            with drill.start(f"--scheduler={address}", trials=200) as run:
+                until(lambda: "cells to do" in drill.output())
+                scheduler.kill()
+                assert run.wait(60) == 2
+            assert "Dask scheduler" in drill.output().splitlines()[-1]
+            assert "Traceback" not in drill.output()
+    assert (drill.seen().status != 2).all()
 
 
 def test_a_worker_that_joins_later_with_another_version_stores_nothing(monkeypatch):
