@@ -9,11 +9,13 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import dask
+import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 
 import gramsweep
-from drill import Drill, assert_same, until
+import slow
+from drill import AGREE, Drill, assert_same, until
 from gramsweep import bundled
 from gramsweep.sweep import batch, cluster, driver, jobfile, split, tasks
 
@@ -22,7 +24,7 @@ THREADS = {"processes": False, "host": "127.0.0.1", "protocol": "tcp", "dashboar
 SLURM = (bundled.workflows()["quickstart"].parent / "clusters" / "slurm.toml").read_text()
 
 
-def test_a_scheduler_and_workers_started_by_hand(tmp_path):
+def test_a_scheduler_and_workers_started_by_hand(tmp_path, monkeypatch):
     drill, file = Drill(tmp_path), Path("scheduler.json")
 
     def worker(python_path=""):
@@ -52,6 +54,7 @@ def test_a_scheduler_and_workers_started_by_hand(tmp_path):
                 drill.working(run)
                 with worker("without"):
                     assert (run.wait(60), "cannot import gramsweep" in drill.output()) == (2, True), drill.output()
+            monkeypatch.setenv("DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT", "3s")  # or it retries for 30
             with drill.start(f"--scheduler={address}", trials=200) as run:
                 until(lambda: "cells to do" in drill.output())
                 scheduler.kill()
@@ -79,6 +82,16 @@ def test_an_adaptive_cluster_starts_from_no_workers_and_is_left_as_it_was(monkey
         assert (reports.count, len(reports.events)) == (24, 0)
         until(lambda: not own.scheduler.tasks, 10)
         assert client.submit(abs, -1).result() == 1
+
+
+def test_a_split_cell_and_a_file_reach_a_users_workers(monkeypatch):
+    np.save("X.npy", np.random.default_rng(0).standard_normal((9, 3)))
+    sweep = {"inputs": {"path": "X.npy"}, "quantities": "eigenvalues", "grid": {"m": 9, "n": 64}}
+    monkeypatch.setattr(split, "_PART_SECONDS", 1e-9)
+    monkeypatch.setattr(split, "_edges", lambda *given: {64: [0, 1, 30, 64]} if "counts" in given else {})
+    with Client(set_as_default=False, **THREADS) as client:
+        found = gramsweep.run(sweep, client=client).eigenvalues.squeeze()
+    np.testing.assert_allclose(found, slow.spectrum(slow.gram(*gramsweep.draw("sweep.zarr"))), rtol=0, atol=AGREE)
 
 
 def test_workers_that_join_mid_run_are_given_work(monkeypatch):

@@ -111,11 +111,13 @@ def queued(file: JobFile, fitted: Fit, gpu: bool) -> Iterator[Connection]:
 def existing(target: "Client | str", gpu: bool) -> Iterator[Connection]:
     """The user's cluster, left as it is, by their client or its scheduler's address."""
     from distributed import Client
+    from distributed.utils import silence_logging_cmgr
 
     with ExitStack() as stack:
         if isinstance(target, str):
             if "@" in target:  # and so the address is not repeated
                 raise InputError("a scheduler's address may not hold credentials. Give tcp://HOST:PORT.")
+            stack.enter_context(silence_logging_cmgr(logging.CRITICAL))  # a lost scheduler gets one message, ours
             try:
                 target = stack.enter_context(Client(target, set_as_default=False))
             except (OSError, ValueError, TypeError, RuntimeError) as error:

@@ -1,6 +1,7 @@
 """Feeding a cluster with graphs, and the store with what comes back."""
 
 import asyncio
+import operator
 import pickle
 import queue
 import time
@@ -10,8 +11,10 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError
 from typing import Any, NamedTuple
 
+import cloudpickle
 import dask
 import numpy as np
+from dask.task_spec import List, Task, TaskRef
 from distributed import Future, KilledWorker, Scheduler
 
 from ..quantities.problem import Problem
@@ -39,6 +42,13 @@ Lost = list[tuple[list[Job], BaseException]]
 def _forget(topic: str, dask_scheduler: Scheduler) -> None:
     """A scheduler keeps the last thousand events of every topic for good, and has no public way to drop them."""
     dask_scheduler._broker.truncate(topic)
+
+
+def _sealed(task: Task) -> Task:
+    """The same task, unpickled only as it runs. A worker without gramsweep then fails it and lives to be
+    vetted, where it would otherwise crash on receiving it."""
+    inputs = Task(None, dict, List(*(List(key, TaskRef(key)) for key in task.dependencies)))
+    return Task(task.key, operator.call, Task(None, pickle.loads, cloudpickle.dumps(task)), inputs)
 
 
 class Driver:
@@ -126,19 +136,20 @@ class Driver:
         self._advance(output.seconds)
         return []
 
-    def _shared_context(self) -> Context | Future:
+    def _shared_context(self) -> Context | TaskRef:
         """Files' data goes to each worker once: as a task, so that it outlives the workers that hold it."""
         if not self._problem.carried:
             return self._context
         if self._sent is None or self._sent.status == "error":
             self._sent = self._client.submit(graph.call, "identity", self._context, pure=False)
-        return self._sent
+        return TaskRef(self._sent.key)
 
     def _submit(self, unit: Batch | Spread, priority: int) -> None:
         stored = {key: self._writer.store.weights(key) for key in graph.whole_weights(self._problem, unit.jobs)}
         kept = {key: W for key, W in stored.items() if W is not None}
         built = graph.build(self._problem, self._shared_context(), unit, kept)
-        futures = self._client.get(built.tasks, list(built.outputs), sync=False, priority=priority)
+        tasks = {key: _sealed(task) for key, task in built.tasks.items()} if self._crew else built.tasks
+        futures = self._client.get(tasks, list(built.outputs), sync=False, priority=priority)
         for future, output in zip(futures, built.outputs.values(), strict=True):
             self._running[future] = output
             if output.jobs:
