@@ -186,7 +186,13 @@ def test_short_numbers_are_read_exactly(kind):
 
 
 def test_targets():
-    for text in "y\n0\n1\n2\n", "0\n1\n2\n", "Labels\n\ny\n0\n1\n2\n", pd.Series([0, 1, 2]).to_csv():
+    for text in (
+        "y\n0\n1\n2\n",
+        "0\n1\n2\n",
+        'Labels\n""\ny\n0\n1\n2\n',
+        "Labels\n\ny\n0\n1\n2\n",
+        pd.Series([0, 1, 2]).to_csv(),
+    ):
         assert read_targets(written(text)).tolist() == [0, 1, 2]
     refused = {
         "1,5\n2,25\n": "several columns",

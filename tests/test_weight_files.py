@@ -39,6 +39,7 @@ def test_checkpoints_reach_each_worker_once_without_their_files(monkeypatch):
         return len(arrivals), dask_worker.state.executed_count, "matplotlib" in sys.modules
 
     with Client(n_workers=2, threads_per_worker=1, dashboard_address=None) as client:
+        client.amm.stop()  # it takes the copy from a worker that falls idle, which may then fetch it again
         client.run(count_arrivals)
         found = gramsweep.run(sweep, "s.zarr", client)
         arrivals, tasks, plots = zip(*client.run(seen).values(), strict=True)

@@ -112,8 +112,9 @@ def _header(head: list[Record], numeric: set[int], width: int) -> tuple[list[str
             " delete it; if it is the header, give it one name per column."
         )
     for record in head[: start - 1]:
+        adjoins = record.line + 1 == last.line and any(record.filled)
         # The second may be a row of damaged values. Over one column, only a gap marks the first as a title.
-        if len(record.filled) == width and not record.is_comment and (width > 1 or record.line + 1 == last.line):
+        if len(record.filled) == width and not record.is_comment and (width > 1 or adjoins):
             raise ValueError(f"neither line {record.line} nor line {last.line} holds numbers. Keep one header.")
     return names, start
 
