@@ -24,15 +24,18 @@ def measure(trials):
     with tempfile.TemporaryDirectory() as folder:
         store = Path(folder, "store.zarr")
         run = process("-c", DRIVER, "run", HERE / "small-cells.toml", "--store", store, f"--set=grid.trials={trials}")
-        started = time.perf_counter()
-        dataset = xr.open_zarr(store).load()
-        loading = time.perf_counter() - started
+        loading = []
+        for _ in range(2):  # xarray imports zarr and Dask during a process's first opening
+            started = time.perf_counter()
+            dataset = xr.open_zarr(store).load()
+            loading.append(round(time.perf_counter() - started, 2))
         return {
             "cells done": int((dataset.status == 1).sum()),
             "run, s": round(run.seconds, 1),
             "driver, MB": round(int(run.stdout.split()[-1]) * 1024 / 1e6),
             "files": sum(path.is_file() for path in store.rglob("*")),
-            "open and load, s": round(loading, 2),
+            "open and load, s": loading[0],
+            "again, s": loading[1],
         }
 
 
