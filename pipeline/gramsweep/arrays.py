@@ -14,7 +14,7 @@ from .numerics.cards import memories
 from .numerics.coactivation import Points, Tally
 from .numerics.moments import MOST_DEGREE
 from .numerics.rows import polar
-from .readers import as_rows
+from .readers import as_rows, refuse_misfit
 
 if TYPE_CHECKING:
     import xarray
@@ -66,9 +66,7 @@ def gram(X: ArrayLike, W: ArrayLike, degree: int = 1, *, subgradient: float = 0.
            [0., 2.]])
     """
     X, W, degree = _matrix(X, "X"), _matrix(W, "W"), _whole("degree", degree, 1, MOST_DEGREE)
-    if W.shape[1] != X.shape[1]:
-        advice = " Its transpose would fit: give one unit per row." if len(W) == X.shape[1] else ""
-        raise InputError(f"W has shape {W.shape}, but X has d={X.shape[1]} columns.{advice}")
+    refuse_misfit(W, X.shape[1])
     if not isinstance(subgradient, Real) or not 0 <= subgradient <= 1:
         raise InputError(f"subgradient must lie in [0, 1], not {subgradient!r}.")
     points, lengths = _points(X, device)

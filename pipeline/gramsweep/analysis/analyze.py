@@ -1,6 +1,7 @@
 """`gramsweep.analyze`."""
 
 import math
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,9 @@ from ..quantities import QUANTITIES
 from ..quantities.problem import Problem
 from ..readers import as_rows, refuse_misfit, refuse_zero_rows
 from ..sweep import spec
+from ..sweep.tiling import needs_whole_matrix
 from . import culprits, evaluate, width
+from .spread import on_tiles
 from .variables import EXTRAS
 
 _PAIRS = 10
@@ -46,7 +49,8 @@ def analyze(
     trials, seed
         The draws of uniform weights behind `width_measured`. With no trials it is NaN.
     everything
-        Compute the discrepancies however long they take. Otherwise the attribute `omitted` lists any left out.
+        Compute the discrepancies, and on tiles the measured width, however long they take.
+        Otherwise the attribute `omitted` lists any left out.
 
     Examples
     --------
@@ -76,12 +80,18 @@ def analyze(
     problem = Problem(evaluate.laws(W, trials), X, shuffle=False, device=device, **settings)
     law, names = evaluate.uniform(0) if W is None else evaluate.GIVEN, evaluate.applicable(W is not None)
     omitted = [] if everything else evaluate.slow(names, size, device)
+    if short := evaluate.shortage(problem, size, law, [name for name in names if name not in omitted]):
+        omitted += [name for name in names if needs_whole_matrix(name)] + ["gram_rank_limit"]
+        if not everything:
+            omitted, trials = [*omitted, "width_measured"], 0
     names = [name for name in names if name not in omitted]
-    evaluate.refuse_too_large(problem, size, law, names)
 
-    evaluator = evaluate.Evaluator(problem, degree)
-    values = evaluator.values(names, law, size.n)
-    values |= _widths(evaluator, trials) | _conditioning(values) | _culprits(X, W, degree == 1 and subgradient > 0)
+    with (
+        on_tiles(problem, size, law, names) if short else nullcontext(evaluate.Evaluator(problem, degree)) as evaluator
+    ):
+        values = evaluator.values(names, law, size.n)
+        values |= _widths(evaluator, trials)
+    values |= _conditioning(values) | _culprits(X, W, degree == 1 and subgradient > 0)
     if W is not None:
         # At delta = 1 the bound has lost its tail term, and is the root mean square.
         values["l2_discrepancy_random"] = bounds.l2_bound(size.n, size.d, degree, 1.0)
@@ -109,7 +119,9 @@ def _widths(evaluator: evaluate.Evaluator, trials: int) -> dict[str, Any]:
 
 
 def _conditioning(values: dict[str, Any]) -> dict[str, Any]:
-    found: dict[str, Any] = {"gram_rank_limit": np.count_nonzero(values["eigenvalues_limit"])}
+    found: dict[str, Any] = {}
+    if "eigenvalues_limit" in values:
+        found["gram_rank_limit"] = np.count_nonzero(values["eigenvalues_limit"])
     for suffix in "", "_limit":
         if (smallest := values.get(f"lambda_min{suffix}")) is not None:
             found[f"condition_number{suffix}"] = values[f"lambda_max{suffix}"] / smallest if smallest else math.nan

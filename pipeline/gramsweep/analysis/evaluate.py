@@ -59,7 +59,8 @@ def slow(names: list[str], size: Size, device: str) -> list[str]:
     return [name for name in names if any(seconds.get(step, 0) > _SLOW for step in steps_of([name]))]
 
 
-def refuse_too_large(problem: Problem, size: Size, distribution: str, names: list[str]) -> None:
+def shortage(problem: Problem, size: Size, distribution: str, names: list[str]) -> str | None:
+    """What is short, if one process cannot hold the matrices that these quantities need."""
     from distributed.system import MEMORY_LIMIT  # which knows of containers' and batch jobs' limits
 
     cells = [
@@ -72,10 +73,8 @@ def refuse_too_large(problem: Problem, size: Size, distribution: str, names: lis
         needs.append(("the GPU", work.card_memory, cards.memories()[0]))
     for place, needed, have in needs:
         if needed > have:
-            raise InputError(
-                f"m={size.m:,} needs {needed / 1e9:,.1f} GB, and {place} has {have / 1e9:,.1f} GB."
-                " Analyse fewer inputs (--rows), or sweep the file with `gramsweep run`."
-            )
+            return f"m={size.m:,} needs {needed / 1e9:,.1f} GB, and {place} has {have / 1e9:,.1f} GB."
+    return None
 
 
 class Evaluator:

@@ -106,7 +106,7 @@ def plan(
         print(f"peak memory  {fitted.peak / 1e9:,.2f} GB per worker, of {fitted.memory_limit / 1e9:,.2f} GB")
         if fitted.card_peak:
             print(f"GPU memory   {fitted.card_peak / 1e9:,.2f} GB per card")
-        print(f"rough time   {duration(2 + planned.seconds / fitted.workers)}")
+        print(f"rough time   {duration(2 + fitted.seconds / fitted.workers)}")
 
 
 @app.command()

@@ -46,7 +46,7 @@ def _some(items: Sequence[object]) -> str:
 def _spectrum(found: xr.Dataset) -> Table:
     sides = {"_limit": "G (infinite width)"} | ({"": "G_n (your W)"} if "n" in found.coords else {})
     names = ["lambda_min", "lambda_max", "condition_number", "gram_rank"]
-    rows = [[name, *(_number(found[name + suffix]) for suffix in sides)] for name in names]
+    rows = [[name, *(_number(found[name + suffix]) for suffix in sides)] for name in names if name + "_limit" in found]
     if "deviation" in found:
         rows.append(["deviation", "", _number(found["deviation"])])
     return _table(["Spectrum", *sides.values()], rows)
@@ -83,7 +83,7 @@ def _bounds(found: xr.Dataset) -> Iterator[Table | str]:
 
 
 def _widths(found: xr.Dataset) -> Table | str:
-    if found["width_sufficient"].isnull():
+    if found["lambda_min_limit"] == 0:
         advice = " Remove the duplicates." if found["duplicates"] else ""
         return f"G is singular, so no width gives these inputs full rank.{advice}"
     rows = [
@@ -118,4 +118,4 @@ def as_tables(found: xr.Dataset) -> Iterator[Table | str]:
     yield from _bounds(found)
     yield _widths(found)
     if omitted := found.attrs["omitted"].split():
-        yield f"Left out, as slow for a W of this size (--all computes them): {', '.join(omitted)}."
+        yield f"Left out at this size (--all computes those that fit in memory): {', '.join(omitted)}."

@@ -46,6 +46,7 @@ class Connection(NamedTuple):
     depth: int = 2  # tasks to keep submitted for each that can run
 
 
+LARGE_GRAPHS: dict[str, Any] = {"distributed.admin.large-graph-warning-threshold": "1PB"}  # files' data is meant
 _WORKERS: dict[str, Any] = {
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
@@ -53,7 +54,10 @@ _WORKERS: dict[str, Any] = {
     "distributed.diagnostics.nvml": False,
     "distributed.admin.tick.limit": "1h",
 }
-_OWN: dict[str, Any] = _WORKERS | {"distributed.scheduler.http.routes": []}
+_OWN: dict[str, Any] = _WORKERS | {
+    "distributed.scheduler.http.routes": [],
+    "distributed.scheduler.active-memory-manager.start": False,  # it takes files' data from idle workers
+}
 _LOCAL = _OWN | {
     "distributed.worker.multiprocessing-method": _START_METHOD,
     "distributed.scheduler.allowed-failures": 0,  # the driver retries suspects alone

@@ -9,6 +9,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -20,14 +21,17 @@ from distributed import Future, KilledWorker, Scheduler
 from ..quantities.problem import Problem
 from ..store.writer import Writer
 from . import graph
-from .cluster import Connection
+from .cluster import LARGE_GRAPHS, Connection
 from .crew import IDENTITY, UnfitWorker
-from .messages import Context, Results
+from .messages import Context, Kept, Results
 from .sizing import Fit
 from .split import Batch, Spread, units
+from .tiling import Tiled
 from .work import Job, Todo, arrange
 
 _FLUSH_EVERY = 2.0  # seconds
+_GATHERING = 600  # seconds
+_GONE = "the Dask scheduler went away, or cancelled this run's tasks"
 _DEATHS_TO_BLAME = 2  # a lone cell's worker may die once by chance, at a job's time limit for one
 
 
@@ -68,10 +72,12 @@ class Driver:
 
     def run(self) -> None:
         client = self._client
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
+        with dask.config.set(LARGE_GRAPHS):
             client.subscribe_topic(self._topic, lambda event: self._inbox.put(pickle.loads(event[1])))
             try:
                 self._retry(self._execute(self._fit.units))
+                for unit in self._fit.tiled:
+                    self._solve(unit)
             finally:
                 try:
                     self._save()
@@ -128,7 +134,7 @@ class Driver:
             raise outcome
         if isinstance(outcome, BaseException):
             if self._client.status != "running" or isinstance(outcome, CancelledError | asyncio.CancelledError):
-                raise ConnectionError("the Dask scheduler went away, or cancelled this run's tasks") from outcome
+                raise ConnectionError(_GONE) from outcome
             self._slots(fresh=True)  # a newcomer without gramsweep is no cell's fault
             return [(output.jobs, outcome)]
         if outcome:
@@ -144,10 +150,30 @@ class Driver:
             self._sent = self._client.submit(graph.call, "identity", self._context, pure=False)
         return TaskRef(self._sent.key)
 
+    def _kept(self, jobs: list[Job]) -> Kept:
+        stored = {key: self._writer.store.weights(key) for key in graph.whole_weights(self._problem, jobs)}
+        return {key: W for key, W in stored.items() if W is not None}
+
+    def _solve(self, unit: Tiled) -> None:
+        """Run cells whose matrices lie across all the workers, saving each as it ends."""
+        from .tiled import Runner
+
+        self._writer.flush()
+        with suppress(TimeoutError):  # the tiles were sized for all of them, and a queue may be slow to give them
+            self._client.wait_for_workers(self._fit.workers, timeout=_GATHERING)
+        self._shared_context()
+        runner = Runner(self._client, self._problem, self._sent or self._context, unit, self._kept(unit.jobs))
+        for todo in unit.job.work.cells:
+            results = runner.evaluate(todo)
+            if self._client.status != "running":
+                raise ConnectionError(_GONE)
+            self._slots(fresh=True)
+            self._record(results)
+            self._writer.flush()
+            self._advance(unit.seconds / len(unit.job.work.cells))
+
     def _submit(self, unit: Batch | Spread, priority: int) -> None:
-        stored = {key: self._writer.store.weights(key) for key in graph.whole_weights(self._problem, unit.jobs)}
-        kept = {key: W for key, W in stored.items() if W is not None}
-        built = graph.build(self._problem, self._shared_context(), unit, kept)
+        built = graph.build(self._problem, self._shared_context(), unit, self._kept(unit.jobs))
         tasks = {key: _sealed(task) for key, task in built.tasks.items()} if self._crew else built.tasks
         futures = self._client.get(tasks, list(built.outputs), sync=False, priority=priority)
         for future, output in zip(futures, built.outputs.values(), strict=True):

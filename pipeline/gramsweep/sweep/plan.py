@@ -11,7 +11,7 @@ from ..quantities.registry import idle_under
 from ..store.layout import AXES, Layout, positions
 from ..store.reader import Store
 from .study import Study, joined_layout
-from .work import PROCESS_BYTES, Job, Todo, Work, arrange
+from .work import Job, Todo, Work, arrange
 
 
 @dataclass(frozen=True)
@@ -21,15 +21,6 @@ class Plan:
     wanted: np.ndarray  # the sweep's cells, as a mask over that layout
     cells: int  # how many of them lack something that must be computed
     jobs: list[Job]  # the costliest first
-
-    @property
-    def seconds(self) -> float:
-        return sum(job.work.seconds for job in self.jobs)
-
-    @property
-    def resident(self) -> float:
-        """Bytes that a worker needs before it starts a task. Files' data is held twice while it arrives."""
-        return PROCESS_BYTES + 3 * self.study.problem.carried
 
     @property
     def disk(self) -> float:

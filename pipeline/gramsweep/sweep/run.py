@@ -67,7 +67,7 @@ def execute(spec: specs.Spec, resources: Resources, device: str = "cpu") -> Outc
             if resources.cluster:
                 connection = stack.enter_context(clusters.queued(resources.cluster, fitted, gpu))
                 fitted = fit(plan, resources, connection.crew)
-            with progress_bar(plan.cells, sum(unit.seconds for unit in fitted.units), fitted.slots) as advance:
+            with progress_bar(plan.cells, fitted.seconds, fitted.slots) as advance:
                 connection = connection or stack.enter_context(clusters.local(fitted))
                 Driver(connection, study.problem, fitted, writer, advance).run()
         failed = int(np.count_nonzero(plan.wanted & (writer.status() == FAILED)))

@@ -6,15 +6,19 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import InputError
 from ..numerics import cards
+from ..quantities.problem import Problem
 from .crew import Crew
 from .jobfile import JobFile
 from .messages import Budget
 from .plan import Plan
 from .split import Batch, Spread, units
+from .tiling import Room, Tiled, separate
+from .work import PROCESS_BYTES, Job
 
 if TYPE_CHECKING:
     from distributed import Client
 
+Unit = Batch | Spread | Tiled
 _USABLE = 0.93  # Dask kills a worker at 95% of its limit
 _CARD_USABLE = 0.9
 _CARD_PROCESS_BYTES = 1.2e9  # CUDA's libraries, on the host
@@ -46,12 +50,17 @@ class Fit:
     """A plan fitted to its workers."""
 
     units: list[Batch | Spread]
+    tiled: list[Tiled]  # each takes all the workers, after the other units
     workers: int
     slots: int  # tasks that run at once, over all workers
     memory_limit: float  # of each worker
     peak: float  # the most that a worker should need for one task
     card_peak: float
     budget: Budget
+
+    @property
+    def seconds(self) -> float:
+        return sum(unit.seconds for unit in self.units) + sum(unit.seconds for unit in self.tiled)
 
 
 def _bytes(limit: str | float) -> float:
@@ -106,7 +115,7 @@ def _local_pool(resources: Resources, gpu: bool) -> Pool:
     return Pool(workers, workers * _THREADS_PER_CARD, memory, min(sizes[:workers]))
 
 
-def _refuse(unit: Batch | Spread, needed: float, place: str, have: float, remedy: str) -> InputError:
+def _refuse(unit: Unit, needed: float, place: str, have: float, remedy: str) -> InputError:
     cells = [cell for job in unit.jobs for cell in job.work.cells]
     return InputError(
         f"m={max(c.m for c in cells):,} with n={max(c.n for c in cells):,} needs {needed / 1e9:,.2f} GB on one"
@@ -114,29 +123,38 @@ def _refuse(unit: Batch | Spread, needed: float, place: str, have: float, remedy
     )
 
 
-def _card_memory(unit: Batch | Spread) -> float:
+def _card_memory(unit: Unit) -> float:
     return max(job.work.card_memory for job in unit.jobs)
 
 
 def fit(plan: Plan, resources: Resources, crew: Crew | None = None) -> Fit:
-    """Choose the workers and cut the work for them, or refuse a cell that none could hold."""
+    """Choose the workers and cut the work for them, or refuse a cell that they could not hold."""
+    return fit_jobs(plan.study.problem, plan.jobs, resources, crew)
+
+
+def fit_jobs(problem: Problem, jobs: list[Job], resources: Resources, crew: Crew | None = None) -> Fit:
     from dask.system import CPU_COUNT
     from distributed.system import MEMORY_LIMIT
 
-    gpu, local = plan.study.problem.device == "gpu", resources.local
+    gpu, local = problem.device == "gpu", resources.local
     if resources.cluster:
         pool = _batch_pool(resources.cluster, gpu, crew)
     else:
         pool = _existing_pool(crew) if crew else _local_pool(resources, gpu)
-    cut = units(plan.study.problem, plan.jobs, pool.workers if gpu else pool.slots)
-    resident = plan.resident + gpu * _CARD_PROCESS_BYTES
-    largest, on_card = max(cut, key=lambda unit: unit.memory), max(cut, key=_card_memory)
+    # Files' data is held more than once while it arrives.
+    resident = PROCESS_BYTES + 3 * problem.carried + gpu * _CARD_PROCESS_BYTES
+    share = pool.memory or MEMORY_LIMIT / pool.workers
+    most = MEMORY_LIMIT if local and (resources.workers, pool.memory) == (None, None) else share
+    tiled, jobs = separate(problem, jobs, Room(pool.workers, pool.slots, share, _USABLE * most, resident))
+    cut = units(problem, jobs, pool.workers if gpu else pool.slots)
+    every: list[Unit] = [*cut, *tiled]
+    largest, on_card = max(every, key=lambda unit: unit.memory), max(every, key=_card_memory)
     peak, card_peak = resident + largest.memory, _card_memory(on_card)
 
     workers, slots, threads = pool.workers, pool.slots, 1
     if local and resources.workers is None:  # fewer workers, with more cores each, if that is all that can be used
         fitting = MEMORY_LIMIT // max(pool.memory or 0, peak / _USABLE)
-        workers = int(max(1, min(workers, fitting, sum(unit.width for unit in cut))))
+        workers = int(max(1, min(workers, fitting, sum(unit.width for unit in every))))
         slots = workers * pool.slots // pool.workers
         threads = max(1, CPU_COUNT // slots)
     elif resources.cluster:
@@ -149,4 +167,4 @@ def fit(plan: Plan, resources: Resources, crew: Crew | None = None) -> Fit:
         remedy = "give each worker more memory" + (" (--memory-limit, or fewer --workers)" if local else how)
         raise _refuse(largest, peak / _USABLE, "worker", limit, remedy)
     budget = Budget(_USABLE * limit - resident, threads, _CARD_USABLE * pool.card_memory, gpu and local)
-    return Fit(cut, workers, slots, limit, peak, card_peak, budget)
+    return Fit(cut, tiled, workers, slots, limit, peak, card_peak, budget)

@@ -23,7 +23,7 @@ def _strand(family: Family, course: Course) -> Strand:
 
 
 def _family(context: Context, job: Job, kept: Kept) -> Family:
-    m = max(cell.m for cell in job.work.cells)
+    m = max(course.largest(job.work.d, "cosines").m for course in job.work.courses)
     return Family(context.problem, job.work.d, job.trial, m, kept)
 
 

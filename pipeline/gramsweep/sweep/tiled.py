@@ -1,7 +1,7 @@
 """Cells whose matrices stay spread over the workers. The driver runs the solvers, and only vectors reach it."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
 
@@ -234,25 +234,32 @@ class TiledNetwork(Network):
         return self.family.floor.describe("errors")
 
 
-def evaluate(client: Client, problem: Problem, context: Any, unit: Tiled, kept: Kept) -> Iterator[Results]:
-    """Compute a unit's cells, one after another. `context` refers to the run's Context on the cluster."""
-    client.wait_for_workers(1)
-    floor, job = Floor(client, context, unit), unit.job
-    family = TiledFamily(floor, problem, kept)
-    for todo in job.work.cells:
-        results, alone = Results(), job._replace(work=arrange(problem, job.work.d, [todo]))
-        own: dict[Any, Any] = {key: kept.get(key) for key in graph.whole_weights(problem, [alone])}
-        try:
-            if any(W is None for W in own.values()):  # on a worker, as it may mean training or a user's code
-                making = alone._replace(work=arrange(problem, job.work.d, [todo._replace(names=())]))
-                results.weights = own = floor.gather([client.submit(make_weights, context, making, pure=False)])[0]
-                family.keep(own)
-        except Exception as error:
-            results.failures[job.base + todo.offset] = f"{type(error).__name__}: {error}"
-        else:
-            floor.serve(todo, own)
-            strand = Strand(family, todo.degree, (todo.distribution,), todo.m, todo.n)
-            cell = Cell(TiledNetwork(strand, todo.distribution, todo.n, todo.m), todo.m)
-            with threadpool_limits(1):  # local workers need the cores
-                evaluate_cell(cell, todo, job.base + todo.offset, results)
-        yield results
+class Runner:
+    """Computes a unit's cells, one after another. `context` refers to the run's Context on the cluster."""
+
+    def __init__(self, client: Client, problem: Problem, context: Any, unit: Tiled, kept: Kept) -> None:
+        client.wait_for_workers(1)
+        self._problem, self._context, self._kept = problem, context, dict(kept)
+        self._floor = Floor(client, context, unit)
+        self._family = TiledFamily(self._floor, problem, kept)
+
+    def evaluate(self, todo: Todo) -> Results:
+        floor, job, results = self._floor, self._floor.unit.job, Results()
+        making = job._replace(work=arrange(self._problem, job.work.d, [todo._replace(names=())]))
+        keys = graph.whole_weights(self._problem, [making])
+        if keys - self._kept.keys():  # on a worker, as it may mean training or a user's code
+            try:
+                (results.weights,) = floor.gather(
+                    [floor.client.submit(make_weights, self._context, making, pure=False)]
+                )
+            except Exception as error:
+                results.failures[job.base + todo.offset] = f"{type(error).__name__}: {error}"
+                return results
+            self._kept |= results.weights
+            self._family.keep(results.weights)
+        floor.serve(todo, {key: self._kept[key] for key in keys})
+        strand = Strand(self._family, todo.degree, (todo.distribution,), todo.m, todo.n)
+        cell = Cell(TiledNetwork(strand, todo.distribution, todo.n, todo.m), todo.m)
+        with threadpool_limits(1):  # local workers need the cores
+            evaluate_cell(cell, todo, job.base + todo.offset, results)
+        return results

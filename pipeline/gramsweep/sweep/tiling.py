@@ -61,8 +61,12 @@ def _keeps_signs(m: int, n: int) -> bool:
     return m * n / 4 <= max(m * m / 8, 3e7)
 
 
-def _needs_matrices(cell: Todo, name: str) -> bool:
+def needs_matrices(cell: Todo, name: str) -> bool:
     return "cosines" in steps_of([name], cell.idle)
+
+
+def needs_whole_matrix(name: str) -> bool:
+    return any(STEPS[step].whole_matrix for step in steps_of([name]))
 
 
 def _dense_bytes(work: Work) -> float:
@@ -107,7 +111,7 @@ def _tiled(problem: Problem, job: Job, cells: list[Todo], room: Room) -> Tiled:
 def _refuse_whole(cells: list[Todo], needed: float, room: Room) -> None:
     """Refuse what only a whole matrix can give."""
     names = dict.fromkeys(name for cell in cells for name in cell.names)
-    whole = [name for name in names if any(STEPS[step].whole_matrix for step in steps_of([name]))]
+    whole = [name for name in names if needs_whole_matrix(name)]
     if whole:
         rest = [name for name in names if name not in whole] or ["lambda_min", "lambda_max"]
         raise InputError(
@@ -123,7 +127,7 @@ def _divide(problem: Problem, job: Job, room: Room) -> tuple[list[Tiled], Work |
     cells = sorted(work.cells, key=lambda cell: -cell.m)
     for m, group in groupby(list(cells), lambda cell: cell.m):
         at_m = list(group)
-        large = [cell._replace(names=tuple(n for n in cell.names if _needs_matrices(cell, n))) for cell in at_m]
+        large = [cell._replace(names=tuple(n for n in cell.names if needs_matrices(cell, n))) for cell in at_m]
         large = [cell for cell in large if cell.names]
         if m < FEWEST_ROWS or not large:
             break
@@ -134,7 +138,7 @@ def _divide(problem: Problem, job: Job, room: Room) -> tuple[list[Tiled], Work |
             tiled.append(faster)
         else:
             break
-        others += [cell._replace(names=tuple(n for n in cell.names if not _needs_matrices(cell, n))) for cell in at_m]
+        others += [cell._replace(names=tuple(n for n in cell.names if not needs_matrices(cell, n))) for cell in at_m]
         if not (cells := cells[len(at_m) :]):
             break
         work = arrange(problem, d, cells)

@@ -128,7 +128,7 @@ def _memory(problem: Problem, d: int, courses: list[Course]) -> tuple[float, flo
     )
     matrices += max((step.passing for step in steps.values()), default=0) + 0.15 * bool(matrices)
     entries = 0.0
-    m, n = max(cell.m for cell in cells), max(cell.n for cell in cells)
+    m, n = max(course.largest(d, "cosines").m for course in courses), max(cell.n for cell in cells)
     if "cosines" in steps:
         entries += 3 * m * d + 1500 * m
     if "counts" in steps:

@@ -1,0 +1,92 @@
+"""Matrices on tiles: python benchmarks/large.py [agreement] [small_workers] [mnist]
+
+MNIST must be in data/mnist/. The last section takes about ten minutes on two cores.
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+import gramsweep
+from gramsweep.sweep import tiling
+from measure import HERE, process, table
+
+MNIST = {"path": str(HERE.parent / "data/mnist/train-images-idx3-ubyte.gz")}
+NAMES = ["lambda_min", "lambda_max", "lambda_min_limit", "lambda_max_limit", "deviation"]
+
+
+def differences(found, expected, names):
+    return [f"{abs(found[k] - expected[k]).item() / (expected[k].item() or 1):.0e}" for k in names]
+
+
+def agreement(folder):
+    """m = 5000, forced onto float32 tiles."""
+    twins = np.random.default_rng(0).standard_normal((5000, 10))
+    twins[4000] = twins[17]
+    np.save(folder / "twins.npy", twins)
+    cases = {f"d = {d}": ("sphere", {"d": d}) for d in (3, 20, 100)}
+    cases |= {"MNIST": (MNIST, {}), "degree 2, d = 10": ("sphere", {"d": 10, "degree": 2})}
+    cases["duplicate rows"] = ({"path": folder / "twins.npy"}, {})
+    sweeps = [{"inputs": x, "quantities": NAMES, "grid": {"m": 5000, "n": 10_000} | grid} for x, grid in cases.values()]
+    dense = [gramsweep.run(sweep, folder / f"dense{i}") for i, sweep in enumerate(sweeps)]
+    tiling._dense_bytes, tiling._TYPES = lambda work: np.inf, ("float32",)
+    rows = []
+    for i, name in enumerate(cases):
+        found = gramsweep.run(sweeps[i], folder / f"tiled{i}")
+        rows.append([name, f"{found.lambda_min.item():.3e}", *differences(found, dense[i], NAMES)])
+    table(["Case", "`lambda_min`", *(f"`{name}`, relative difference" for name in NAMES)], rows)
+
+
+def timed(folder, name, settings, *options):
+    store = folder / f"{name}.zarr"
+    changes = [word for setting in settings for word in ("--set", setting)]
+    measured = process("-m", "gramsweep", "run", "mnist-full", "--store", store, *changes, *options)
+    return measured, xr.open_zarr(store).load()
+
+
+def small_workers(folder):
+    """m = 20,000 on two workers of 1.5 GB, against a dense Cholesky factorisation."""
+    from gramsweep.numerics.backend import load
+    from gramsweep.numerics.spectrum import Semidefinite
+
+    settings = ["inputs=sphere", "grid.d=5", "grid.m=20000", "quantities=lambda_min"]
+    measured, found = timed(folder, "small", settings, "--workers", 2, "--memory-limit", "1.5GB")
+    G_n = gramsweep.gram(*gramsweep.draw(folder / "small.zarr"))
+    expected = Semidefinite(load("cpu"), lambda: G_n).smallest(len(G_n))
+    row = [
+        f"{measured.seconds:.0f} s",
+        f"{measured.peak / 1e9:.2f} GB",
+        f"{found.lambda_min.item() / expected - 1:.0e}",
+    ]
+    table(["Time", "Peak per worker", "Relative difference"], [row])
+
+
+def mnist(folder):
+    """Two workers with 7.5 GB each, which leaves 1 GB of 16 to the driver."""
+    A = np.random.default_rng(0).random((4000, 4000))
+    times = []
+    for _ in range(3):
+        started = time.perf_counter()
+        A @ A
+        times.append(time.perf_counter() - started)
+    rate = 2 * len(A) ** 3 / min(times)
+    print(f"float64 products: {rate / 1e9:.0f} × 10⁹ operations a second\n")
+    table(["m", "Variable", "Value", "Error", "Time", "Peak per worker", "m³/3 would take"], [])
+    for m in 15_000, 30_000, 60_000:
+        for name in "lambda_min_limit", "lambda_min":
+            settings = [f"inputs.path={MNIST['path']!r}", f"grid.m={m}", f"quantities={[name, name + '_error']}"]
+            measured, found = timed(folder, f"{name}{m}", settings, "--workers", 2, "--memory-limit", "7.5GB")
+            values = f"{found[name].item():.7g} | {found[name + '_error'].item():.0e}"
+            costs = f"{measured.seconds:.0f} s | {measured.peak / 1e9:.1f} GB | {m**3 / 3 / rate:.0f} s"
+            print(f"| {m:,} | `{name}` | {values} | {costs} |", flush=True)
+
+
+if __name__ == "__main__":
+    for section in sys.argv[1:] or ["small_workers", "mnist", "agreement"]:
+        print(f"\n## {section}\n", flush=True)
+        with tempfile.TemporaryDirectory() as scratch:
+            globals()[section](Path(scratch))
