@@ -66,7 +66,7 @@ def small_workers(folder):
 
 
 def mnist(folder):
-    """Two workers with 7.5 GB each, which leaves 1 GB of 16 to the driver."""
+    """Two workers limited to 8 GB each."""
     A = np.random.default_rng(0).random((4000, 4000))
     times = []
     for _ in range(3):
@@ -75,13 +75,13 @@ def mnist(folder):
         times.append(time.perf_counter() - started)
     rate = 2 * len(A) ** 3 / min(times)
     print(f"float64 products: {rate / 1e9:.0f} × 10⁹ operations a second\n")
-    table(["m", "Variable", "Value", "Error", "Time", "Peak per worker", "m³/3 would take"], [])
+    table(["m", "Variable", "Value", "Error", "Time", "Peak of all processes", "m³/3 would take"], [])
     for m in 15_000, 30_000, 60_000:
         for name in "lambda_min_limit", "lambda_min":
             settings = [f"inputs.path={MNIST['path']!r}", f"grid.m={m}", f"quantities={[name, name + '_error']}"]
-            measured, found = timed(folder, f"{name}{m}", settings, "--workers", 2, "--memory-limit", "7.5GB")
+            measured, found = timed(folder, f"{name}{m}", settings, "--workers", 2, "--memory-limit", "8GB")
             values = f"{found[name].item():.7g} | {found[name + '_error'].item():.0e}"
-            costs = f"{measured.seconds:.0f} s | {measured.peak / 1e9:.1f} GB | {m**3 / 3 / rate:.0f} s"
+            costs = f"{measured.seconds:.0f} s | {measured.total / 1e9:.1f} GB | {m**3 / 3 / rate:.0f} s"
             print(f"| {m:,} | `{name}` | {values} | {costs} |", flush=True)
 
 

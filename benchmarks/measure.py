@@ -17,6 +17,7 @@ class Measured(NamedTuple):
     seconds: float
     peak: float  # bytes
     stdout: str
+    total: float  # the sum of every process's peak
 
 
 def _peak(process: psutil.Process) -> float:
@@ -29,7 +30,7 @@ def _peak(process: psutil.Process) -> float:
 def process(*command: object) -> Measured:
     """Run Python with these arguments."""
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
-        started, peak = time.perf_counter(), 0.0
+        started, peaks = time.perf_counter(), {0: 0.0}
         child = subprocess.Popen([sys.executable, *map(str, command)], stdout=out, stderr=err)
         while True:
             try:
@@ -38,12 +39,13 @@ def process(*command: object) -> Measured:
             except subprocess.TimeoutExpired:
                 with contextlib.suppress(psutil.Error):
                     root = psutil.Process(child.pid)
-                    peak = max(peak, *map(_peak, [root, *root.children(recursive=True)]))
+                    for member in root, *root.children(recursive=True):
+                        peaks[member.pid] = max(peaks.get(member.pid, 0.0), _peak(member))
         seconds = time.perf_counter() - started
         out.seek(0), err.seek(0)
         if code:
             raise RuntimeError(err.read())
-        return Measured(seconds, peak, out.read())
+        return Measured(seconds, max(peaks.values()), out.read(), sum(peaks.values()))
 
 
 def sweep(*arguments: object, command: str = "run") -> Measured:

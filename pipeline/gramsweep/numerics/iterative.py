@@ -15,7 +15,7 @@ from .rows import EPS
 
 Product = Callable[[np.ndarray], np.ndarray]
 PRECISION = 1e-6  # the relative error that a value may have
-BASIS = 400  # vectors that Davidson's method holds, each with its product
+_BASIS = 600  # vectors that Davidson's method holds, each with its product
 _GROWN = 2  # Ritz vectors improved at each step; the second measures the gap that the error estimate needs
 _WATCHED = 3
 _MOST_STEPS = 1200
@@ -113,25 +113,30 @@ class Smallest:
             if (value := local.lowest(1)[0].item()) <= self.floor:
                 return Estimate(value, self.floor)
 
-        space, residuals = _Subspace(self._m, min(BASIS, self._m - 1)), _random(_GROWN, self._m)
+        space, residuals = _Subspace(self._m, min(_BASIS, self._m - 1)), _random(_GROWN, self._m)
+        corrected, rounding = None, 0.0
         for _ in range(_MOST_STEPS):
             space.add((factor.T @ (factor @ residuals[:_GROWN].T)).T, self._corrected)
             values, V, AV = space.lowest(_WATCHED)
             estimate = _judge(values, residuals := AV - values[:, None] * V)
-            if not self._settled(estimate, spare=2 if self._exact else 1):
+            if not self._settled(estimate, spare=1.2 if self._exact else 1):
                 continue
             if self._exact is None:
                 return estimate
-            # Take the rounding of the tiles into the matrix, on these vectors, and look again.
-            self._terms.append(_symmetric_term(V, self._exact(V) - AV))
-            space.shift(self._terms[-1])
-            AV += self._terms[-1](V)
-            values, turn = np.linalg.eigh(AV @ V.T)
-            estimate = _judge(values, residuals := turn.T @ AV - values[:, None] * (turn.T @ V))
-            if self._settled(estimate):
-                return estimate
+            if corrected is not None:
+                # What is left of the rounding acts only outside the corrected span, and so at second order.
+                outside = np.sum((V[0] - (corrected @ V[0]) @ corrected) ** 2)
+                estimate = estimate._replace(error=estimate.error + rounding * outside)
+                if self._settled(estimate):
+                    return estimate
             if len(self._terms) == _MOST_CORRECTIONS:
                 break
+            # Take the rounding of the tiles into the matrix, on these vectors, and go on.
+            corrected, defect = V, self._exact(V) - AV
+            rounding = max(rounding, 10 * float(np.linalg.norm(defect)))  # generously, the norm of that rounding
+            self._terms.append(_symmetric_term(V, defect))
+            space.shift(self._terms[-1])
+            residuals += defect
         return None
 
     def invert(self, solve: Product) -> Estimate:

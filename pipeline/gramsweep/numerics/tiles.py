@@ -15,7 +15,7 @@ from .kernel import kernel_matrix
 from .moments import kernel_peak
 from .signs import pack_signs
 
-NEIGHBOURS = 40
+NEIGHBOURS = 100  # on MNIST, a third fewer steps than with 40
 Signs = tuple[np.ndarray, np.ndarray, int]
 
 
