@@ -134,7 +134,8 @@ def test_divergence_fails_its_cell_and_a_new_quantity_does_not_retrain():
         assert gramsweep.run(table, "s.zarr", workers=1).status.values.ravel().tolist() == [1, 2]
     table = sweep({"calm": {"steps": 10**4}}, "weight_norm", d=4, m=20, n=30)
     store = Store.open("s.zarr")
-    assert make_plan(study(table), store).seconds < make_plan(study(table), None).seconds / 10
+    resumed, afresh = (make_plan(study(table), old).jobs[0].work.seconds for old in (store, None))
+    assert resumed < afresh / 10
     # Weights that no training would give: if the next run reports these, it read them.
     key = WeightsKey("calm", 4, 0, 20, 30, 1)
     store.location.delete([weights_file(key)])
