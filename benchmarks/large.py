@@ -1,6 +1,6 @@
 """Matrices on tiles: python benchmarks/large.py [agreement] [small_workers] [mnist]
 
-MNIST must be in data/mnist/. The last section takes about ten minutes on two cores.
+MNIST must be in data/mnist/. The `mnist` section takes about a quarter of an hour on two cores.
 """
 
 import sys
@@ -76,7 +76,7 @@ def mnist(folder):
     rate = 2 * len(A) ** 3 / min(times)
     print(f"float64 products: {rate / 1e9:.0f} × 10⁹ operations a second\n")
     table(["m", "Variable", "Value", "Error", "Time", "Peak of all processes", "m³/3 would take"], [])
-    for m in 15_000, 30_000, 60_000:
+    for m in 15_000, 60_000:
         for name in "lambda_min_limit", "lambda_min":
             settings = [f"inputs.path={MNIST['path']!r}", f"grid.m={m}", f"quantities={[name, name + '_error']}"]
             measured, found = timed(folder, f"{name}{m}", settings, "--workers", 2, "--memory-limit", "8GB")

@@ -97,7 +97,9 @@ def test_duplicate_rows_give_zero(both):
 
 def test_a_stalled_solve_falls_back_to_cholesky(both, monkeypatch):
     monkeypatch.setattr(iterative, "_MOST_STEPS", 2)
-    dense, found = both({"quantities": EXTREMES, "grid": {"d": 4, "m": 300, "n": [100, 5000], "distribution": "antipodal"}})
+    dense, found = both(
+        {"quantities": EXTREMES, "grid": {"d": 4, "m": 300, "n": [100, 5000], "distribution": "antipodal"}}
+    )
     assert_extremes_agree(dense, found)
     # 50 pairs of opposite units span 51·4 < 300 dimensions, although nd > m.
     assert (found.lambda_min > 0).values.ravel().tolist() == [False, True]

@@ -1,11 +1,11 @@
 """Sums of σ′(w·x_i)σ′(w·x_j) over weights, from which G_n follows, and their limit k."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .backend import Array, Backend
+from .lazy import lazy
 from .moments import kernel_peak
 from .rows import EPS, polar
 
@@ -49,7 +49,7 @@ class Points:
         self.backend, self.X = backend, backend.xp.asarray(X)
         self._counting: dict[int, Any] = {}
 
-    @cached_property
+    @lazy
     def K(self) -> Array:
         return self.backend.cosines(self.X)
 

@@ -24,7 +24,7 @@ def _rawkernel(device: bool = False) -> Any:
 
 @cache
 def _kernel_function(degree: int, near: float) -> Any:
-    """k(U[i], U[j]) given their cosine; the same steps as the CPU's `_fill` and `_sharpen`."""
+    """k(U[i], U[j]) given their cosine; the same steps as the CPU's `fill_kernel` and `_sharpen`."""
 
     @_rawkernel(device=True)
     def value(cosine: Any, coefficients: Any, U: Any, i: Any, j: Any, d: Any) -> Any:

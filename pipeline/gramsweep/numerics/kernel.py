@@ -34,7 +34,7 @@ def _relu_of_vectors(x: np.ndarray, y: np.ndarray) -> float:
 
 
 @helper
-def _fill(cosines: np.ndarray, d: int, degree: int, out: np.ndarray, previous: np.ndarray) -> None:
+def fill_kernel(cosines: np.ndarray, d: int, degree: int, out: np.ndarray, previous: np.ndarray) -> None:
     """Write k at each cosine to `out`, by J[n+1] = (2n+1)·cos·J[n] + n²·sin²·J[n−1]."""
     size = len(cosines)
     for j in range(size):
@@ -71,7 +71,7 @@ def _sharpen(cosines: np.ndarray, x: np.ndarray, Y: np.ndarray, near: float, out
 def _values(cosines: np.ndarray, d: int, degree: int, out: np.ndarray) -> None:
     scratch = np.empty(cosines.shape[1])
     for i in range(len(cosines)):
-        _fill(cosines[i], d, degree, out[i], scratch)
+        fill_kernel(cosines[i], d, degree, out[i], scratch)
 
 
 def kernel_values(cosines: np.ndarray, d: int, degree: int) -> np.ndarray:
@@ -86,7 +86,7 @@ def _matrix(X: np.ndarray, Y: np.ndarray, K: np.ndarray, degree: int, lower: boo
     scratch = np.empty(len(Y))
     for i in range(len(X)):
         cosines = K[i, : i + 1 if lower else len(Y)]
-        _fill(cosines, X.shape[1], degree, out[i], scratch)
+        fill_kernel(cosines, X.shape[1], degree, out[i], scratch)
         if degree == 1:
             _sharpen(cosines, X[i], Y, NEAR_PARALLEL_ENTRY, out[i])
 
@@ -109,7 +109,7 @@ def _pair_rows(U: np.ndarray, weight: np.ndarray, degree: int, start: int, stop:
         np.dot(U[start:stop], V.T, tile)
         for i in range(max(start, left + 1), stop):
             cosines = tile[i - start, : min(len(V), i - left)]
-            _fill(cosines, U.shape[1], degree, values, scratch)
+            fill_kernel(cosines, U.shape[1], degree, values, scratch)
             if degree == 1:
                 _sharpen(cosines, U[i], V, NEAR_PARALLEL_TERM, values)
             weights, total = weight[left:], 0.0

@@ -10,7 +10,7 @@ import numpy as np
 from numba import float32, float64, int64
 
 from .compiled import kernel, reads, writes
-from .kernel import _fill
+from .kernel import fill_kernel
 from .products import add_symmetric, product, square
 
 TILE = 1024  # rows of S held at once
@@ -52,10 +52,10 @@ def _couple(
                 slopes[j] = slope if abs(c) < cusp else zero
                 cosines[j] = c if abs(c) < cusp else np.copysign(one, c)
         else:  # dJ_n/d(cos θ) = n²·J_{n−1}
-            _fill(cosines[:size], d, degree - 1, values, scratch)
+            fill_kernel(cosines[:size], d, degree - 1, values, scratch)
             for j in range(size):
                 slopes[j] = values[j] * (factor * degree**2 / (d + 2 * degree - 4))
-        _fill(cosines[:size], d, degree, values, scratch)
+        fill_kernel(cosines[:size], d, degree, values, scratch)
         squares = along = zero
         for j in range(size):
             value = real(values[j])

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
 from .backend import Array, Backend, load
 from .lanczos import extreme
+from .lazy import lazy
 from .rows import EPS, margin
 
 _OF_LARGEST = 2e-13  # an iterative eigenvalue's residual, as a fraction of the largest eigenvalue
@@ -27,17 +27,17 @@ class Semidefinite:
         self._largest: dict[int, float] = {}
         self._certified: dict[int, float] = {}
 
-    @cached_property
+    @lazy
     def matrix(self) -> Array:
         return self._build()
 
-    @cached_property
+    @lazy
     def factor(self) -> tuple[Array, int]:
         """One Cholesky factor serves every leading block."""
         size = int(min(len(self.matrix), self._rank))
         return self.backend.cholesky(self.matrix[:size, :size])
 
-    @cached_property
+    @lazy
     def _copied(self) -> "Semidefinite":
         backend, matrix = self.backend, self.matrix
         return Semidefinite(load("cpu"), lambda: backend.to_host(matrix), self._rank)
@@ -107,7 +107,7 @@ class Semidefinite:
         value = 1 / inverse
         return 0.0 if value <= m * EPS * high and value <= m * EPS * self.largest(m) else value
 
-    @cached_property
+    @lazy
     def _sizes(self) -> np.ndarray:
         xp, row = self.backend.xp, self.matrix[0]
         return self.backend.to_host(xp.cumsum(xp.stack([row * (row / (row[0] + 1e-300)), self.matrix.diagonal()]), 1))

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..numerics import spectrum
 from ..numerics.backend import Array
+from ..numerics.lazy import lazy
 from ..numerics.rows import polar
 from ..numerics.spectrum import Semidefinite
 from ..numerics.triangle import Triangle, describe
@@ -33,11 +33,11 @@ class Network:
     def directions(self) -> np.ndarray:
         return self.W if self.law.unit_rows else polar(self.W)[0]
 
-    @cached_property
+    @lazy
     def lengths(self) -> np.ndarray:
         return np.ones(self.n) if self.law.unit_rows else polar(self.W)[1]
 
-    @cached_property
+    @lazy
     def scale(self) -> float:
         """G is this multiple of the kernel for unit weights."""
         power = 2 * self.strand.degree - 2
@@ -47,7 +47,7 @@ class Network:
     def pair_total(self) -> float:
         return self.strand.pair_total(self.distribution, self.n)
 
-    @cached_property
+    @lazy
     def G_n(self) -> Semidefinite:
         # The closure leaves out `self`: a cycle would keep these matrices until the garbage collector ran.
         strand, distribution, n, m = self.strand, self.distribution, self.n, self.m
@@ -61,7 +61,7 @@ class Network:
     def G_unit(self) -> Semidefinite:
         return self.family.limit(self.law.kernel, self.strand.degree)
 
-    @cached_property
+    @lazy
     def difference(self) -> Array:
         """G_n − G."""
         difference = self.G_unit.matrix[: self.m, : self.m] * -self.scale
@@ -75,18 +75,18 @@ class Network:
     def deviation(self, m: int) -> float:
         return spectrum.norm(self.family.backend, self.difference, m, self.scale * self.G_unit.size(m)[0])
 
-    @cached_property
+    @lazy
     def difference_entries(self) -> Triangle:
         return describe(self.family.backend, self.m, self.difference.__getitem__)
 
-    @cached_property
+    @lazy
     def kernel_errors(self) -> Triangle:
         """The entries E_ij of equation 39."""
         total = self.strand.total(self.distribution, self.n)
         k = self.family.points.kernel(self.law.kernel, self.strand.degree)
         return describe(self.family.backend, self.m, lambda at: total[at] / self.n - self.scale * k[at])
 
-    @cached_property
+    @lazy
     def whitened(self) -> Semidefinite:
         return spectrum.whitened(self.G_n, self.G_unit)
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from ..numerics.distributions import Law, Size
+from ..numerics.lazy import lazy
 from ..numerics.streams import Source
 from .registry import AXES, QUANTITIES
 
@@ -56,7 +56,7 @@ class Problem:
     def weights_key(self, distribution: str, trial: int, size: Size) -> WeightsKey:
         return WeightsKey.of(distribution, self.laws[distribution].axes, trial, size)
 
-    @cached_property
+    @lazy
     def axes(self) -> dict[str, tuple[str, ...]]:
         """The axes that each quantity depends on under these laws."""
         vary_in_length = any(not law.unit_rows for law in self.laws.values())

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from ..numerics.coactivation import Points, Tally
 from ..numerics.discrepancy import pair_sum
 from ..numerics.distributions import Size
 from ..numerics.hadamard import hadamard_bound
+from ..numerics.lazy import lazy
 from ..numerics.spectrum import Semidefinite
 from ..numerics.streams import BLOCK
 from ..numerics.triangle import Triangle, describe
@@ -33,11 +33,11 @@ class Family:
         self.known: dict[tuple[Any, ...], Any] = {}  # values that several cells share
         self._limits: dict[int, dict[str, Semidefinite]] = {}
 
-    @cached_property
+    @lazy
     def points(self) -> Points:
         return Points(self.backend, self.source.points(self.m))
 
-    @cached_property
+    @lazy
     def _cosines(self) -> Semidefinite:
         points = self.points
         return Semidefinite(self.backend, lambda: points.K)
@@ -50,7 +50,7 @@ class Family:
         """The Hadamard bound, for unit weights."""
         return hadamard_bound(self._cosines.on_cpu.matrix[:m, :m], self.d, degree)
 
-    @cached_property
+    @lazy
     def cosine_entries(self) -> Triangle:
         return describe(self.backend, self.m, self.points.K.__getitem__)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..numerics import risk
 from ..numerics.distributions import Law, Size
-from .proved import _allowance
+from .proved import proved_lambda_min
 from .registry import AXES, quantity
 
 if TYPE_CHECKING:
@@ -85,10 +85,16 @@ def residual_norm(cell: Cell) -> float:
     return _fit(cell).residual_norm
 
 
-@_certified("gradient certificate", target="train_loss", side="upper", uses=("gradient_norm", "lambda_min"))
+@_certified(
+    "gradient certificate",
+    target="train_loss",
+    side="upper",
+    uses=("gradient_norm", "lambda_min"),
+    steps=("certified",),
+)
 def bound_train_loss(cell: Cell) -> float:
     """m·gradient_norm²/(2n·lambda_min), for one output and squared loss. NaN if G_n is singular to rounding."""
-    lowest = cell["lambda_min"] and cell["lambda_min"] - _allowance(cell, True)
+    lowest = proved_lambda_min(cell)
     return risk.train_loss_bound(cell["gradient_norm"], lowest, cell.m, cell.n) if lowest > 0 else math.nan
 
 

@@ -12,10 +12,10 @@ from .results import Results, paper
 from .spectra import steps
 from .style import AXIS_LABELS, COLOURS, MARKERS
 
-_PUBLISHED: dict[str, Any] = {"marker": "*", "markersize": 11, "markeredgecolor": "black", "linestyle": "", "zorder": 3}
+PUBLISHED: dict[str, Any] = {"marker": "*", "markersize": 11, "markeredgecolor": "black", "linestyle": "", "zorder": 3}
 
 
-def _draws(values: xr.DataArray) -> pd.DataFrame:
+def trial_rows(values: xr.DataArray) -> pd.DataFrame:
     return values.reset_coords(drop=True).to_dataframe("value").dropna().reset_index()
 
 
@@ -32,7 +32,7 @@ def _spread_out(centre: float, count: int, width: float) -> np.ndarray:
 def table2(results: Results) -> Exhibit:
     published, part = paper()["table2"], results.experiment("table2", "lambda_min")
     assert part is not None
-    draws = _draws(part["lambda_min"])
+    draws = trial_rows(part["lambda_min"])
     numbers = _ours(draws, ["d", "distribution"])
     theirs = [published[row.distribution][published["d"].index(row.d)] for row in numbers.itertuples()]
     numbers.insert(2, "published", theirs)
@@ -47,7 +47,7 @@ def table2(results: Results) -> Exhibit:
                 )
             own = numbers[numbers["distribution"] == name]
             panels.key(
-                "published", ax.plot(own["d"] + shift, own["published"], color="white", **_PUBLISHED)[0], last=True
+                "published", ax.plot(own["d"] + shift, own["published"], color="white", **PUBLISHED)[0], last=True
             )
         ax.set(yscale="log", xticks=rows["d"].unique())
     caption = "The paper gives one draw per entry, so it is to be set against the range of our trials."
@@ -91,7 +91,7 @@ def figure4(results: Results) -> Exhibit:
     published, part = paper()["figure4"], results.experiment("figure4", "singular_min", "l2_discrepancy")
     assert part is not None
     keys = {"L2²": ("l2_discrepancy", "l2_squared"), "sₘ(D)²": ("singular_min", "singular_min_squared")}
-    draws = pd.concat(_draws(part[name] ** 2).assign(quantity=words) for words, (name, _) in keys.items())
+    draws = pd.concat(trial_rows(part[name] ** 2).assign(quantity=words) for words, (name, _) in keys.items())
     numbers = _ours(draws, ["quantity", "distribution"])
     ranges = [np.atleast_1d(published[keys[row.quantity][1]][row.distribution]) for row in numbers.itertuples()]
     numbers.insert(2, "published lowest", [values[0] for values in ranges])

@@ -9,7 +9,7 @@ import xarray as xr
 from scipy import stats
 
 from .panels import Panels, varying
-from .published import _PUBLISHED, _draws
+from .published import PUBLISHED, trial_rows
 from .registry import Exhibit, figure
 from .results import BAND, Results, paper
 from .style import AXIS_LABELS, label
@@ -41,7 +41,7 @@ def _repeats(results: Results, experiment: str, variable: str, teacher: int) -> 
 
 
 def _means(values: xr.DataArray) -> pd.DataFrame:
-    draws = _draws(values).groupby(["m", "n", "distribution"], sort=False)["value"]
+    draws = trial_rows(values).groupby(["m", "n", "distribution"], sort=False)["value"]
     return draws.agg(**{"our mean": "mean", "our sd": "std", "trials": "size"}).reset_index()
 
 
@@ -60,7 +60,7 @@ def _beside_published(part: Results, experiment: str, variables: list[str], unit
         for name, look, group in panels.coloured(rows):
             line = ax.errorbar(group["n"], group["our mean"], group["our sd"].fillna(0), **look, capsize=3)
             panels.key(f"{name}, ours", line.lines[0])
-            panels.key(f"{name}, published", ax.plot(group["n"], group["published"], **look | _PUBLISHED)[0])
+            panels.key(f"{name}, published", ax.plot(group["n"], group["published"], **look | PUBLISHED)[0])
         ax.set(yscale="log" if unit == 1 else "linear", xticks=rows["n"].unique())
     drawn = panels.finish(AXIS_LABELS["n"], part.long_name(variables[0]) + ("" if unit == 1 else ", %"))
     caption += f" Ours are means over trials, with bars of one standard deviation.{panels.note}"
@@ -98,7 +98,7 @@ def figure3(results: Results) -> Exhibit:
     for ax, rows in panels:
         for name, look, group in panels.coloured(rows):
             panels.key(name, ax.plot(group["n"], group["our mean"], **look)[0])
-        stars = ax.plot(published["n"], published["l2_squared"], color="white", **_PUBLISHED)
+        stars = ax.plot(published["n"], published["l2_squared"], color="white", **PUBLISHED)
         panels.key("published, trained", stars[0], last=True)
         ax.set(xscale="log", yscale="log")
     caption = f"L2², as a mean over trials. The published values are read off a plot.{panels.note}"
@@ -137,7 +137,7 @@ def penalty(results: Results) -> Exhibit | None:
     parts = []
     for name in results.among("test_loss", "test_error", "regularizer", "lambda_min"):
         for penalised, plain in _pairs(results):
-            draws = _draws(results[name].sel(distribution=penalised) - results[name].sel(distribution=plain))
+            draws = trial_rows(results[name].sel(distribution=penalised) - results[name].sel(distribution=plain))
             rows = draws.groupby(["degree", "d", "m", "n"])["value"].agg(change="mean", sd="std", trials="size")
             parts.append(pd.concat({(name, penalised): rows}, names=["variable", "distribution"]).reset_index())
     if not any(map(len, parts)):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from threadpoolctl import threadpool_limits
 
 from ..numerics import hadamard, iterative, triangle
+from ..numerics.lazy import lazy
 from ..numerics.moments import kernel_peak
 from ..numerics.rows import EPS
 from ..quantities.cell import Cell, Network
@@ -23,7 +24,7 @@ from .tiling import Tiled
 from .work import Todo, arrange
 
 _MOST_LOSSES = 5  # workers that may die under one unit before its cells fail
-_SHARD_BYTES = 1e9  # what one lost or spilled piece of data should hold at most
+_SHARD_BYTES = 2e9  # what one lost or spilled piece of data should hold at most
 
 
 class Floor:
@@ -39,7 +40,7 @@ class Floor:
         self._workers = sorted(threads)
         panels = math.ceil(unit.m / unit.size)
         slots = sum(threads.values())
-        count = min(panels, slots * math.ceil(4 * unit.m**2 / slots / _SHARD_BYTES))
+        count = min(panels, slots * math.ceil(np.dtype(unit.dtype).itemsize * unit.m**2 / 2 / slots / _SHARD_BYTES))
         # Panel i has i + 1 tiles. The longest go first, each to the worker and then the shard that has least.
         shards: list[list[int]] = [[] for _ in range(count)]
         for i in reversed(range(panels)):
@@ -145,11 +146,11 @@ class TiledMatrix:
         self._floor, self._kind, self._rank = floor, kind, rank
         self._m, self._product = floor.unit.m, partial(floor.product, kind)
 
-    @cached_property
+    @lazy
     def _largest(self) -> float:
         return iterative.norm(self._m, self._product)
 
-    @cached_property
+    @lazy
     def _smallest(self) -> iterative.Estimate:
         floor, m = self._floor, self._m
         if m > self._rank:
@@ -193,7 +194,7 @@ class TiledFamily(Family):
     def limit_entries(self, kernel: str, degree: int) -> triangle.Triangle:
         return self._once(("limit entries", kernel, degree), lambda: self.floor.describe("limit"))
 
-    @cached_property
+    @lazy
     def cosine_entries(self) -> triangle.Triangle:
         return self.floor.describe("cosines")
 
@@ -210,7 +211,7 @@ class TiledNetwork(Network):
     family: TiledFamily
     precision = iterative.PRECISION
 
-    @cached_property
+    @lazy
     def G_n(self) -> Any:
         return TiledMatrix(self.family.floor, "gram", rank=self.n * self.family.d)
 
@@ -218,18 +219,18 @@ class TiledNetwork(Network):
         """No diagonal entry of G_n is further from G's than the norm of their difference."""
         return m * (self.scale * kernel_peak(self.family.d, self.strand.degree) + self._deviation)
 
-    @cached_property
+    @lazy
     def _deviation(self) -> float:
         return iterative.norm(self.m, partial(self.family.floor.product, "difference"))
 
     def deviation(self, m: int) -> float:
         return self._deviation
 
-    @cached_property
+    @lazy
     def difference_entries(self) -> triangle.Triangle:
         return self.family.floor.describe("difference")
 
-    @cached_property
+    @lazy
     def kernel_errors(self) -> triangle.Triangle:
         return self.family.floor.describe("errors")
 
