@@ -145,7 +145,9 @@ def fit_jobs(problem: Problem, jobs: list[Job], resources: Resources, crew: Crew
     resident = PROCESS_BYTES + 3 * problem.carried + gpu * _CARD_PROCESS_BYTES
     share = pool.memory or MEMORY_LIMIT / pool.workers
     most = MEMORY_LIMIT if local and (resources.workers, pool.memory) == (None, None) else share
-    tiled, jobs = separate(problem, jobs, Room(pool.workers, pool.slots, share, _USABLE * most, resident))
+    how = " (raise `memory` or lower `processes`)" if resources.cluster else ""
+    remedy = "give each worker more memory" + (" (--memory-limit, or fewer --workers)" if local else how)
+    tiled, jobs = separate(problem, jobs, Room(pool.workers, pool.slots, share, _USABLE * most, resident, remedy))
     cut = units(problem, jobs, pool.workers if gpu else pool.slots)
     every: list[Unit] = [*cut, *tiled]
     largest, on_card = max(every, key=lambda unit: unit.memory), max(every, key=_card_memory)
@@ -163,8 +165,6 @@ def fit_jobs(problem: Problem, jobs: list[Job], resources: Resources, crew: Crew
     if card_peak > _CARD_USABLE * pool.card_memory:
         raise _refuse(on_card, card_peak / _CARD_USABLE, "GPU", pool.card_memory, "use device 'cpu'")
     if peak > _USABLE * limit:
-        how = " (raise `memory` or lower `processes`)" if resources.cluster else ""
-        remedy = "give each worker more memory" + (" (--memory-limit, or fewer --workers)" if local else how)
         raise _refuse(largest, peak / _USABLE, "worker", limit, remedy)
     budget = Budget(_USABLE * limit - resident, threads, _CARD_USABLE * pool.card_memory, gpu and local)
     return Fit(cut, tiled, workers, slots, limit, peak, card_peak, budget)

@@ -31,6 +31,7 @@ class Room(NamedTuple):
     limit: float  # bytes of each worker
     dense: float  # the most that one task could have, were the workers fewer where we choose how many
     resident: float  # of which this much is taken
+    remedy: str  # how the user can give each more
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,10 @@ def _keeps_signs(m: int, n: int) -> bool:
 
 def needs_matrices(cell: Todo, name: str) -> bool:
     return "cosines" in steps_of([name], cell.idle)
+
+
+def _part(cell: Todo, with_matrices: bool) -> Todo:
+    return cell._replace(names=tuple(name for name in cell.names if needs_matrices(cell, name) == with_matrices))
 
 
 def needs_whole_matrix(name: str) -> bool:
@@ -116,7 +121,7 @@ def _refuse_whole(cells: list[Todo], needed: float, room: Room) -> None:
         rest = [name for name in names if name not in whole] or ["lambda_min", "lambda_max"]
         raise InputError(
             f"at m={cells[0].m:,}, {', '.join(whole)} would need {(needed + room.resident) / 1e9:,.2f} GB on one"
-            f" worker, and each can use {room.dense / 1e9:,.2f} GB. Lower m, raise --memory-limit, or use a store"
+            f" worker, and each can use {room.dense / 1e9:,.2f} GB. Lower m, {room.remedy}, or use a store"
             f" without them, whose matrices can be spread over the workers: quantities = {json.dumps(rest)}"
         )
 
@@ -127,18 +132,20 @@ def _divide(problem: Problem, job: Job, room: Room) -> tuple[list[Tiled], Work |
     cells = sorted(work.cells, key=lambda cell: -cell.m)
     for m, group in groupby(list(cells), lambda cell: cell.m):
         at_m = list(group)
-        large = [cell._replace(names=tuple(n for n in cell.names if needs_matrices(cell, n))) for cell in at_m]
-        large = [cell for cell in large if cell.names]
+        large = [cell for cell in (_part(cell, True) for cell in at_m) if cell.names]
         if m < FEWEST_ROWS or not large:
             break
-        if (needed := _dense_bytes(work)) + room.resident > room.dense:
+        needed = _dense_bytes(work)
+        if needed + room.resident > room.dense:  # perhaps because of W, which tiles would not cure
+            needed = _dense_bytes(arrange(problem, d, large + [_part(cell, True) for cell in cells[len(at_m) :]]))
+        if needed + room.resident > room.dense:
             _refuse_whole(large, needed, room)
             tiled.append(_tiled(problem, job, large, room))
         elif faster := _faster(problem, job, large, room):
             tiled.append(faster)
         else:
             break
-        others += [cell._replace(names=tuple(n for n in cell.names if not needs_matrices(cell, n))) for cell in at_m]
+        others += [_part(cell, False) for cell in at_m]
         if not (cells := cells[len(at_m) :]):
             break
         work = arrange(problem, d, cells)
