@@ -62,3 +62,9 @@ def test_the_norm_takes_the_larger_end(seed, m, shift):
 
 def test_the_norm_of_zero():
     assert spectrum.norm(load("cpu"), np.zeros((50, 50)), 50, 1.0) == 0
+
+
+@pytest.mark.parametrize("m", [5, 50])
+def test_an_overflowed_matrix_is_an_error_and_not_a_zero(m):
+    with np.errstate(invalid="ignore"), pytest.raises((FloatingPointError, np.linalg.LinAlgError)):
+        wrap(np.full((m, m), np.inf)).smallest(m)

@@ -10,6 +10,7 @@ from .lanczos import extreme
 from .lazy import lazy
 from .rows import EPS, margin
 
+_OVERFLOW = "the Gram matrix overflowed; scale the weights down or lower the degree"
 _OF_LARGEST = 2e-13  # an iterative eigenvalue's residual, as a fraction of the largest eigenvalue
 _OF_ITSELF = 1e-7  # and of itself; the error is about the square of this
 
@@ -97,9 +98,11 @@ class Semidefinite:
 
     def _invert(self, m: int) -> float | None:
         factor, valid = self.factor
+        low, high = self.size(m)
+        if not math.isfinite(high):
+            raise FloatingPointError(_OVERFLOW)
         if m > valid:  # Cholesky breaks down only within rounding of a singular matrix
             return 0.0
-        low, high = self.size(m)
         allowed = _OF_LARGEST * low
         inverse = extreme(self.backend.solver(factor, m), m, lambda v: v * min(_OF_ITSELF, allowed * v), False)
         if inverse is None:
@@ -120,7 +123,7 @@ class Semidefinite:
 def _all_eigenvalues(backend: Backend, A: Array) -> np.ndarray:
     values = backend.to_host(backend.xp.linalg.eigvalsh(A))
     if not np.isfinite(values).all():
-        raise FloatingPointError("the Gram matrix overflowed; scale the weights down or lower the degree")
+        raise FloatingPointError(_OVERFLOW)
     return values
 
 

@@ -66,6 +66,11 @@ _LOCAL = _OWN | {
 _BATCH = _OWN | {"distributed.scheduler.allowed-failures": 2}
 
 
+def _placing(fitted: Fit) -> dict[str, Any]:
+    """An idle worker that stole a task would copy its tiles, and has no room for them."""
+    return {"distributed.scheduler.work-stealing": False} if fitted.tiled else {}
+
+
 @contextmanager
 def local(fitted: Fit) -> Iterator[Connection]:
     """A cluster on this machine that lasts as long as the block.
@@ -77,7 +82,7 @@ def local(fitted: Fit) -> Iterator[Connection]:
     from distributed import Client, LocalCluster
 
     with (
-        dask.config.set(_LOCAL),
+        dask.config.set(_LOCAL | _placing(fitted)),
         _main_hidden(),
         LocalCluster(
             n_workers=fitted.workers,
@@ -104,7 +109,7 @@ def queued(file: JobFile, fitted: Fit, gpu: bool) -> Iterator[Connection]:
     from .batch import submitted
 
     with (
-        dask.config.set(_BATCH),
+        dask.config.set(_BATCH | _placing(fitted)),
         submitted(file, file.workers_per_job(gpu), fitted.slots // fitted.workers, _WORKERS) as (cluster, tend),
         Client(cluster, set_as_default=False) as client,
     ):
