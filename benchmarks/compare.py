@@ -32,6 +32,10 @@ def table2() -> None:
     against_baseline([HERE / "table2.toml"])
 
 
+def other_sweeps() -> None:
+    against_baseline([HERE / "small-cells.toml", HERE / "grid.toml"])
+
+
 def one_cell() -> None:
     """One wide cell with 1 GB per worker; the median of three runs each."""
     runs = [[sweep(HERE / "one-cell.toml", "--workers", w, "--memory-limit", "1GB") for w in (1, 2)] for _ in range(3)]
@@ -56,7 +60,7 @@ def l2() -> None:
     table(["Baseline", "gramsweep", "Ratio", "Relative difference"], [row])
 
 
-SECTIONS = {section.__name__: section for section in (table2, one_cell, l2)}
+SECTIONS = {section.__name__: section for section in (table2, other_sweeps, one_cell, l2)}
 
 if __name__ == "__main__":
     sweep("quickstart")  # compile, so that the timings are of cached code

@@ -127,7 +127,7 @@ def test_a_cell_whose_worker_dies_by_chance_is_not_blamed():
 
 
 def test_a_local_cluster_takes_no_client_without_its_key():
-    with cluster.local(SimpleNamespace(workers=1, slots=1, memory_limit=1e9)) as (client, *_):
+    with cluster.local(SimpleNamespace(tiled=[], workers=1, slots=1, memory_limit=1e9)) as (client, *_):
         host, port = client.scheduler.address.removeprefix("tls://").split(":")
         assert host == "127.0.0.1"
         keyless = ssl.create_default_context(cadata=client.security.tls_ca_file)
