@@ -46,6 +46,9 @@ class Backend(Protocol):
     def cholesky(self, A: Array) -> tuple[Array, int]:
         """A factor for `solver`, and the size of the largest leading block that has one."""
 
+    def eigenvalues(self, A: Array, m: int) -> np.ndarray:
+        """Those of the symmetric A[:m, :m], ascending, on the host."""
+
     def multiplier(self, A: Array, m: int) -> Callable[[np.ndarray], np.ndarray]:
         """v ↦ A[:m, :m]·v, on host vectors."""
 

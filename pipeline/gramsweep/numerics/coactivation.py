@@ -72,6 +72,16 @@ class Points:
         """G_n for the first m inputs, from the sum over n weights."""
         return self.backend.weigh(self.K, total, float(n), self.backend.xp.empty((m, m)))
 
+    def dual(self, W: np.ndarray, unit_rows: bool, degree: int, subgradient: float, m: int) -> Array:
+        """DDᵀ/n, of at most nd rows, where the first m inputs have G_n = DᵀD/n."""
+        xp, X = self.backend.xp, self.X[:m]
+        U, powers = living(W, degree, unit_rows)
+        if not len(U):
+            return xp.zeros((1, 1))
+        S = slopes(xp, X, xp.asarray(U), None if powers is None else xp.asarray(powers), degree, subgradient)
+        D = (S[:, :, None] * X[:, None, :]).reshape(m, -1)
+        return D.T @ D / len(W)
+
 
 class Tally:
     """Adds the co-activations of weights, given in parts, to the lower triangles of `totals`.

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import partial
 
 import numpy as np
 
 from . import dense
 from .counts import Counter, Inputs
-from .kernel import kernel_matrix, pair_sum
+from .kernel import kernel_matrix
+from .lanczos import Stored
 from .lapack import add_outer, cholesky
+from .pairs import pair_sum
+from .tridiagonal import eigenvalues
 
-__all__ = ["Counter", "Inputs", "add_outer", "cholesky", "kernel_matrix", "pair_sum"]
+__all__ = ["Counter", "Inputs", "add_outer", "cholesky", "eigenvalues", "kernel_matrix", "pair_sum"]
 
 xp = np
 to_host = np.asarray
@@ -36,8 +38,8 @@ def weigh(K: np.ndarray, total: np.ndarray, divisor: float, out: np.ndarray) -> 
 
 
 def multiplier(A: np.ndarray, m: int) -> Callable[[np.ndarray], np.ndarray]:
-    return partial(dense.multiply, A)
+    return Stored(A, inverse=False)
 
 
 def solver(L: np.ndarray, m: int) -> Callable[[np.ndarray], np.ndarray]:
-    return partial(dense.solve, L)
+    return Stored(L, inverse=True)

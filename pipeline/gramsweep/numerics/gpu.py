@@ -16,8 +16,7 @@ from cupy_backends.cuda.libs import cublas
 
 from . import gpu_kernels
 from .backend import Array
-from .gpu_kernels import PAIR_ROWS, THREADS
-from .moments import ARCCOS
+from .gpu_kernels import ARCCOS, PAIR_ROWS, THREADS
 from .rows import EPS
 
 xp = cp
@@ -113,6 +112,10 @@ def cholesky(A: Array) -> tuple[Array, int]:
         sides = cublas.CUBLAS_SIDE_LEFT, _UPPER, _PLAIN, cublas.CUBLAS_DIAG_NON_UNIT
         cublas.dtrsm(_blas(), *sides, top + rows, rows, _ONE.ctypes.data, L.data.ptr, m, inverse[top:].data.ptr, m)
     return inverse, m
+
+
+def eigenvalues(A: Array, m: int) -> np.ndarray:
+    return to_host(cp.linalg.eigvalsh(A[:m, :m]))
 
 
 def _products(A: Array, turns: tuple[int, ...], v: np.ndarray) -> np.ndarray:

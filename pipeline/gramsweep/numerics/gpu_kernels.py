@@ -8,11 +8,19 @@ from typing import Any
 import cupy as cp
 from cupyx import jit
 
-from .moments import ARCCOS, NEAR_PARALLEL_ENTRY, NEAR_PARALLEL_TERM
+from .moments import NEAR_PARALLEL_ENTRY, NEAR_PARALLEL_TERM
 
 THREADS = 256
 PAIR_ROWS = 512  # rows that each thread pairs its own vector with
 _RUN = 16  # terms summed apart: L2² is a small difference, and one long sum of like terms drifts
+# arccos(x)/(2π) = √(1−x)·Σ ARCCOS[i]·x^i on [0, 1], to 1e-18: mpmath's 20-term Chebyshev fit.
+ARCCOS = (
+    0.25, -0.0341549430918947, 0.014172528453967466, -0.00808392750358248, 0.005360543231055587,
+    -0.0038792946890511795, 0.002971791144272938, -0.0023692555488621066, 0.0019446213584296056,
+    -0.00162877672078999, 0.0013764408267289644, -0.0011508326246192466, 0.0009220276951471468,
+    -0.0006777856486925581, 0.00043477440593582187, -0.0002306298121644276, 9.529008822132933e-05,
+    -2.8385697930050277e-05, 5.3767497186433315e-06, -4.835766142430821e-07,
+)  # fmt: skip
 _TERMS = len(ARCCOS)
 
 
@@ -24,7 +32,7 @@ def _rawkernel(device: bool = False) -> Any:
 
 @cache
 def _kernel_function(degree: int, near: float) -> Any:
-    """k(U[i], U[j]) given their cosine; the same steps as the CPU's `fill_kernel` and `_sharpen`."""
+    """k(U[i], U[j]) given their cosine; the counterpart of the CPU's `fill_kernel` and `sharpen`."""
 
     @_rawkernel(device=True)
     def value(cosine: Any, coefficients: Any, U: Any, i: Any, j: Any, d: Any) -> Any:

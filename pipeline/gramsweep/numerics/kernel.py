@@ -6,22 +6,27 @@ import numpy as np
 from numba import boolean, float64, int64
 
 from .compiled import helper, kernel, reads, writes
-from .moments import ARCCOS, NEAR_PARALLEL_ENTRY, NEAR_PARALLEL_TERM
+from .moments import NEAR_PARALLEL_ENTRY
 
-_TILE = 256
+# arcsin(r)/(2π) = r·Σ _ARCSIN[i]·r^(2i) on [0, ½], to 1e-18: mpmath's 13-term Chebyshev fit.
+_ARCSIN = (
+    0.15915494309189535, 0.026525823848646476, 0.011936620732505218, 0.007105131334418394, 0.004835439066705336,
+    0.0035605745556478497, 0.0027628947409068993, 0.0022098413698759343, 0.0019369377150925844,
+    0.0010391706889936467, 0.003105664929053545, -0.0025763034957925466, 0.005073799329837536,
+)  # fmt: skip
 
 
 @helper
-def _relu(cosine: float) -> float:
+def relu(cosine: float) -> float:
     """(π − θ)/(2π), free of branches and library calls so that loops over it vectorise."""
     x = min(abs(cosine), 1.0)
-    square, c = x * x, ARCCOS
-    # Estrin's scheme: Horner's is one long chain of dependent operations.
-    series = (c[16] + x * c[17]) + square * (c[18] + x * c[19])
-    for i in range(12, -1, -4):
-        series = series * (square * square) + ((c[i] + x * c[i + 1]) + square * (c[i + 2] + x * c[i + 3]))
-    turn = math.sqrt(1.0 - x) * series
-    return 0.5 - turn if cosine >= 0 else turn
+    z = min(x * x, 0.5 - 0.5 * x)  # past ½, the squared sine of half the angle
+    square, c = z * z, _ARCSIN
+    even, odd = c[12], c[11]  # two chains of dependent operations, which overlap
+    for i in range(10, 0, -2):
+        even, odd = even * square + c[i], odd * square + c[i - 1]
+    angle = math.sqrt(z) * (even * square + c[0] + z * odd)
+    return 0.25 + math.copysign(angle if x < 0.5 else 0.25 - 2 * angle, cosine)
 
 
 @helper
@@ -38,7 +43,7 @@ def fill_kernel(cosines: np.ndarray, d: int, degree: int, out: np.ndarray, previ
     """Write k at each cosine to `out`, by J[n+1] = (2n+1)·cos·J[n] + n²·sin²·J[n−1]."""
     size = len(cosines)
     for j in range(size):
-        out[j] = _relu(cosines[j])
+        out[j] = relu(cosines[j])
     if degree == 1:
         return
     scale = degree**2
@@ -56,7 +61,7 @@ def fill_kernel(cosines: np.ndarray, d: int, degree: int, out: np.ndarray, previ
 
 
 @helper
-def _sharpen(cosines: np.ndarray, x: np.ndarray, Y: np.ndarray, near: float, out: np.ndarray) -> None:
+def sharpen(cosines: np.ndarray, x: np.ndarray, Y: np.ndarray, near: float, out: np.ndarray) -> None:
     """Redo ReLU's k(x, Y[j]) from the vectors where they are nearly parallel."""
     found = 0
     for j in range(len(cosines)):
@@ -88,7 +93,7 @@ def _matrix(X: np.ndarray, Y: np.ndarray, K: np.ndarray, degree: int, lower: boo
         cosines = K[i, : i + 1 if lower else len(Y)]
         fill_kernel(cosines, X.shape[1], degree, out[i], scratch)
         if degree == 1:
-            _sharpen(cosines, X[i], Y, NEAR_PARALLEL_ENTRY, out[i])
+            sharpen(cosines, X[i], Y, NEAR_PARALLEL_ENTRY, out[i])
 
 
 def kernel_matrix(X: np.ndarray, K: np.ndarray, degree: int, Y: np.ndarray | None = None) -> np.ndarray:
@@ -96,32 +101,3 @@ def kernel_matrix(X: np.ndarray, K: np.ndarray, degree: int, Y: np.ndarray | Non
     out = np.zeros(K.shape)
     _matrix(X, X if Y is None else Y, K, degree, Y is None, out)
     return out
-
-
-@kernel(reads(float64, 2), reads(float64, 1), int64, int64, int64, reorder=True)
-def _pair_rows(U: np.ndarray, weight: np.ndarray, degree: int, start: int, stop: int) -> float:
-    products = np.empty((stop - start) * _TILE)
-    values, scratch = np.empty(_TILE), np.empty(_TILE)
-    totals = np.zeros(stop - start)
-    for left in range(0, stop, _TILE):
-        V = U[left : min(left + _TILE, stop)]
-        tile = products[: (stop - start) * len(V)].reshape(stop - start, len(V))
-        np.dot(U[start:stop], V.T, tile)
-        for i in range(max(start, left + 1), stop):
-            cosines = tile[i - start, : min(len(V), i - left)]
-            fill_kernel(cosines, U.shape[1], degree, values, scratch)
-            if degree == 1:
-                _sharpen(cosines, U[i], V, NEAR_PARALLEL_TERM, values)
-            weights, total = weight[left:], 0.0
-            for j in range(len(cosines)):
-                total += weights[j] * values[j] * values[j]
-            totals[i - start] += weight[i] * total
-    return totals.sum()
-
-
-def pair_sum(U: np.ndarray, weight: np.ndarray, degree: int, start: int) -> float:
-    """Σ weight[i]·weight[j]·k(U[i], U[j])² over i ≥ start and j < i, for unit or zero rows."""
-    height = 64 if U.shape[1] < 32 else _TILE
-    return math.fsum(
-        _pair_rows(U, weight, degree, top, min(top + height, len(U))) for top in range(start, len(U), height)
-    )

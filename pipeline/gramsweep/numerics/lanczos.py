@@ -1,17 +1,41 @@
 """The largest eigenvalue of a symmetric operator, by Lanczos with full reorthogonalisation.
 
 ARPACK does the same job, but restarts, tests for convergence only between restarts, and costs more
-per call than a whole small cell. Here the residual is checked after every product.
+per call than a whole small cell. Here the residual is checked as soon as it could be small enough.
 """
 
 import math
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import filterfalse
+from typing import NamedTuple
 
 import numpy as np
-from numba import boolean, float64, int64
+from numba import boolean, float64, int64, typeof
 
-from .compiled import helper, kernel, writes
+from . import dense
+from .compiled import helper, kernel, reads, writes
+
+
+class Stored(NamedTuple):
+    """A matrix on the CPU, or the inverse of one whose Cholesky factor this is. Its iteration is compiled whole."""
+
+    matrix: np.ndarray
+    inverse: bool
+
+    def __call__(self, v: np.ndarray) -> np.ndarray:
+        return (dense.solve if self.inverse else dense.multiply)(self.matrix, v)
+
+
+class Tolerance(NamedTuple):
+    """A value v is done once its residual is within `relative`·max(v, `scale`), and within `square`·v²."""
+
+    relative: float
+    scale: float = 0.0
+    square: float = math.inf
+
+
+_TOLERANCE = typeof(Tolerance(0.0))
 
 
 @helper
@@ -49,9 +73,11 @@ def _top(alpha: np.ndarray, beta: np.ndarray, size: int, sign: float, guess: flo
     return x, beta[size - 1] / math.sqrt(squares)
 
 
-@kernel(writes(float64, 2), writes(float64, 2), writes(float64, 1), int64, boolean, reorder=True)
-def _extend(basis: np.ndarray, state: np.ndarray, w: np.ndarray, k: int, both_ends: bool) -> tuple[float, float]:
-    """Take in w = operator(basis[k]); return the extreme Ritz value's size, and its residual."""
+@kernel(writes(float64, 2), writes(float64, 2), writes(float64, 1), int64, boolean, _TOLERANCE, reorder=True)
+def _extend(
+    basis: np.ndarray, state: np.ndarray, w: np.ndarray, k: int, both_ends: bool, tolerance: Tolerance
+) -> float:
+    """Take in w = operator(basis[k]). Return the extreme Ritz value's size if it is done, and otherwise NaN."""
     alpha, beta, guesses, m = state[0], state[1], state[2], len(w)
     # The two vectors of the recurrence go first, so that the pass over all of them removes only rounding.
     for turn in range(-min(k + 1, 2), k + 1):
@@ -70,12 +96,33 @@ def _extend(basis: np.ndarray, state: np.ndarray, w: np.ndarray, k: int, both_en
     following, scale = basis[k + 1], 1 / beta[k]
     for j in range(m):
         following[j] = w[j] * scale
+    # A residual seldom falls by two digits in a step, unless the Krylov space runs out.
+    if k < guesses[2] and k + 2 < len(basis) and beta[k] > 1e-3 * abs(alpha[0]):
+        return math.nan
     largest = reach = -np.inf
     for end in range(1 + both_ends):
         value, residual = _top(alpha, beta, k + 1, 1.0 - 2 * end, guesses[end] if k else np.inf)
         guesses[end] = value + residual
         largest, reach = max(largest, value), max(reach, value + residual)
-    return largest, reach - largest
+    allowed = tolerance.relative * max(largest, tolerance.scale)
+    if tolerance.square < math.inf:
+        allowed = min(allowed, tolerance.square * largest * largest)
+    if reach - largest <= allowed:
+        return largest
+    guesses[2] = k + min(math.log10((reach - largest) / allowed) / 2, 5.0)
+    return math.nan
+
+
+@kernel(reads(float64, 2), boolean, writes(float64, 2), writes(float64, 2), boolean, _TOLERANCE)
+def _iterate(
+    A: np.ndarray, inverse: bool, basis: np.ndarray, state: np.ndarray, both_ends: bool, tolerance: Tolerance
+) -> float:
+    for k in range(len(basis) - 1):
+        w = dense.solve(A, basis[k]) if inverse else dense.multiply(A, basis[k])
+        value = _extend(basis, state, w, k, both_ends, tolerance)
+        if not math.isnan(value):
+            return value
+    return math.nan
 
 
 @lru_cache(maxsize=256)
@@ -85,18 +132,18 @@ def _start(m: int) -> np.ndarray:
 
 
 def extreme(
-    operator: Callable[[np.ndarray], np.ndarray], m: int, tolerance: Callable[[float], float], both_ends: bool
+    operator: Callable[[np.ndarray], np.ndarray], m: int, tolerance: Tolerance, both_ends: bool
 ) -> float | None:
     """The largest eigenvalue, or with `both_ends` the norm, of a symmetric operator on m entries.
 
-    Stops when the residual is within `tolerance(value)`. Returns None once it has spent about what
-    a dense solver would.
+    Returns None once it has spent about what a dense solver would.
     """
     steps = min(m, max(200, m // 8))
-    basis, state = np.empty((steps + 1, m)), np.zeros((3, max(steps, 2)))
+    basis, state = np.empty((steps + 1, m)), np.zeros((3, max(steps, 3)))
     basis[0] = _start(m)
-    for k in range(steps):
-        value, residual = _extend(basis, state, operator(basis[k]), k, both_ends)
-        if residual <= tolerance(value):
-            return value
-    return None
+    if isinstance(operator, Stored):
+        value = _iterate(*operator, basis, state, both_ends, tolerance)
+    else:
+        values = (_extend(basis, state, operator(basis[k]), k, both_ends, tolerance) for k in range(steps))
+        value = next(filterfalse(math.isnan, values), math.nan)
+    return None if math.isnan(value) else value

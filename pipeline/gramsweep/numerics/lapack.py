@@ -7,14 +7,15 @@ Arrays here are row-major, so Fortran's upper triangle is our lower.
 
 import ctypes
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numba.extending import get_cython_function_address
+from scipy.linalg import cython_lapack
 
 
-def _routine(library: str, name: str) -> Callable[..., int]:
+def _wrap(call: Callable[..., object], has_info: bool) -> Callable[..., int]:
     """Wrap a routine that takes bytes, ints, floats and arrays. LAPACK's return their `info`."""
-    call = ctypes.CFUNCTYPE(None)(get_cython_function_address(f"scipy.linalg.cython_{library}", name))
 
     def pointer(value: bytes | int | float | np.ndarray) -> object:
         if isinstance(value, np.ndarray):
@@ -25,14 +26,42 @@ def _routine(library: str, name: str) -> Callable[..., int]:
 
     def routine(*arguments: bytes | int | float | np.ndarray) -> int:
         info = ctypes.c_int(0)
-        call(*map(pointer, arguments), *([ctypes.byref(info)] if library == "lapack" else []))
+        call(*map(pointer, arguments), *([ctypes.byref(info)] if has_info else []))
         return info.value
 
     return routine
 
 
-_potrf, _sygst = _routine("lapack", "dpotrf"), _routine("lapack", "dsygst")
+def _routine(library: str, name: str) -> Callable[..., int]:
+    address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
+    return _wrap(ctypes.CFUNCTYPE(None)(address), library == "lapack")
+
+
+_potrf, _sygst, _sterf = (_routine("lapack", name) for name in ("dpotrf", "dsygst", "dsterf"))
 _syrk = _routine("blas", "dsyrk")
+# SciPy does not wrap the two-stage driver. The OpenBLAS of its wheels has it, under SciPy's prefix.
+_two_stage = getattr(ctypes.CDLL(cython_lapack.__file__), "scipy_dsyev_2stage_", None)
+
+
+def _converged(values: np.ndarray, info: int) -> np.ndarray:
+    if info:
+        raise np.linalg.LinAlgError("the eigenvalues did not converge")
+    return values
+
+
+def tridiagonal_eigenvalues(diagonal: np.ndarray, below: np.ndarray) -> np.ndarray:
+    """Ascending. Both arguments are overwritten."""
+    return _converged(diagonal, _sterf(len(diagonal), diagonal, below))
+
+
+def eigenvalues(A: np.ndarray) -> np.ndarray:
+    """Those of a large symmetric matrix, ascending."""
+    if _two_stage is None:
+        return np.linalg.eigvalsh(A)
+    A, values, size = np.array(A, order="C"), np.empty(len(A)), np.empty(1)
+    solve = partial(_wrap(_two_stage, True), b"N", b"L", len(A), A, len(A), values)
+    solve(size, -1)
+    return _converged(values, solve(np.empty(int(size[0])), int(size[0])))
 
 
 def cholesky(A: np.ndarray) -> tuple[np.ndarray, int]:

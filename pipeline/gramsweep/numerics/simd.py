@@ -8,11 +8,13 @@ from typing import Any
 
 from llvmlite import ir
 from numba import extending, types
+from numba.core import cgutils
 
 intrinsic: Any = extending.intrinsic  # its own type hint does not drop the typing context from calls
 
 LINE_WORDS = 8
 LINE_BITS = 64 * LINE_WORDS
+DOT_ROWS = 6  # their twelve half-line sums fill AVX2's registers
 PLANES = 16  # bits of each bit-sliced counter
 
 _INT16, _INT32, _INT64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
@@ -29,6 +31,11 @@ def _vector_at(builder: Any, pointer: Any, offset: Any, vector: Any) -> Any:
     return builder.bitcast(builder.gep(pointer, [offset]), vector.as_pointer())
 
 
+def _spread(builder: Any, value: Any, vector: Any) -> Any:
+    first = builder.insert_element(vector(ir.Undefined), value, _INT32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT32, vector.count)(None))
+
+
 @intrinsic
 def bits_above(_: Any, values: Any, offset: Any, threshold: Any) -> Any:
     """Pack `values.flat[offset + i] > threshold`, for 64 float32 values, into bit i of a word."""
@@ -37,9 +44,7 @@ def bits_above(_: Any, values: Any, offset: Any, threshold: Any) -> Any:
         vector = ir.VectorType(ir.FloatType(), 64)
         pointer = _pointer(context, builder, signature, arguments, 0)
         loaded = builder.load(_vector_at(builder, pointer, _INT64(0), vector), align=4)
-        first = builder.insert_element(vector(ir.Undefined), arguments[2], _INT32(0))
-        spread = builder.shuffle_vector(first, first, ir.VectorType(_INT32, 64)(None))
-        return builder.bitcast(builder.fcmp_ordered(">", loaded, spread), _INT64)
+        return builder.bitcast(builder.fcmp_ordered(">", loaded, _spread(builder, arguments[2], vector)), _INT64)
 
     return types.uint64(values, offset, types.float32), generate
 
@@ -62,6 +67,33 @@ def bit_count(_: Any, word: Any) -> Any:
         return builder.ctpop(arguments[0])
 
     return types.int64(types.uint64), generate
+
+
+@intrinsic
+def dot_lines(_: Any, out: Any, at: Any, rows: Any, first: Any, columns: Any, start: Any, d: Any, stride: Any) -> Any:
+    """Write the products of DOT_ROWS float64 rows with a line's worth of columns, all of d entries.
+
+    The rows begin at `rows.flat[first]`. The columns begin at `columns.flat[start]`, with a line for each
+    coordinate. Each row's products go to `out.flat[at]`, `stride` apart.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        target, left, right = (_pointer(context, builder, signature, arguments, i) for i in (0, 2, 4))
+        vector, (d, stride) = ir.VectorType(ir.DoubleType(), LINE_WORDS), arguments[6:]
+        sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(DOT_ROWS)]
+        with cgutils.for_range(builder, d) as loop:
+            line = builder.load(
+                _vector_at(builder, right, builder.mul(loop.index, _INT64(LINE_WORDS)), vector), align=8
+            )
+            for r, total in enumerate(sums):
+                entry = builder.load(builder.gep(left, [builder.add(builder.mul(d, _INT64(r)), loop.index)]))
+                term = builder.fmul(_spread(builder, entry, vector), line, flags=["contract"])
+                builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
+        for r, total in enumerate(sums):
+            slot = _vector_at(builder, target, builder.mul(stride, _INT64(r)), vector)
+            builder.store(builder.load(total), slot, align=8)
+
+    return types.void(out, at, rows, first, columns, start, types.int64, types.int64), generate
 
 
 def line_adder(count: int, subtract: bool) -> Any:

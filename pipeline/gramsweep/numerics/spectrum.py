@@ -6,11 +6,12 @@ from collections.abc import Callable
 import numpy as np
 
 from .backend import Array, Backend, load
-from .lanczos import extreme
+from .lanczos import Tolerance, extreme
 from .lazy import lazy
 from .rows import EPS, margin
 
 _OVERFLOW = "the Gram matrix overflowed; scale the weights down or lower the degree"
+_DUAL_BELOW = 0.8  # the ratio of rank to rows
 _OF_LARGEST = 2e-13  # an iterative eigenvalue's residual, as a fraction of the largest eigenvalue
 _OF_ITSELF = 1e-7  # and of itself; the error is about the square of this
 
@@ -18,11 +19,18 @@ _OF_ITSELF = 1e-7  # and of itself; the error is about the square of this
 class Semidefinite:
     """A positive semidefinite matrix that is built only if needed, with a known ceiling on its rank.
 
-    An eigenvalue at or below m·eps·λ_max is 0 on every route.
+    An eigenvalue at or below m·eps·λ_max is 0 on every route. `dual(m)` is a matrix of `rank` rows
+    with the same non-zero eigenvalues as the leading block of m.
     """
 
-    def __init__(self, backend: Backend, build: Callable[[], Array], rank: float = math.inf) -> None:
-        self.backend, self._build, self._rank = backend, build, rank
+    def __init__(
+        self,
+        backend: Backend,
+        build: Callable[[], Array],
+        rank: float = math.inf,
+        dual: Callable[[int], Array] | None = None,
+    ) -> None:
+        self.backend, self._build, self._rank, self._dual = backend, build, rank, dual
         self._spectra: dict[int, np.ndarray] = {}
         self._smallest: dict[int, float] = {}
         self._largest: dict[int, float] = {}
@@ -50,7 +58,9 @@ class Semidefinite:
     def eigenvalues(self, m: int) -> np.ndarray:
         """The whole spectrum, descending."""
         if m not in self._spectra:
-            values = _all_eigenvalues(self.backend, self.matrix[:m, :m])[::-1].copy()
+            A = self._dual(m) if self._dual and self._rank < _DUAL_BELOW * m else self.matrix
+            values, size = np.zeros(m), min(m, len(A))
+            values[:size] = _all_eigenvalues(self.backend, A, size)[::-1]
             values[values <= m * EPS * values[0]] = 0
             values[int(min(m, self._rank)) :] = 0
             self._spectra[m] = values
@@ -60,7 +70,7 @@ class Semidefinite:
         if m not in self._largest:
             value = None
             if m > self.backend.DENSE_BELOW and m not in self._spectra:
-                value = extreme(self.backend.multiplier(self.matrix, m), m, lambda v: _OF_LARGEST * v, False)
+                value = extreme(self.backend.multiplier(self.matrix, m), m, Tolerance(_OF_LARGEST), False)
             self._largest[m] = float(self.eigenvalues(m)[0]) if value is None else value
         return self._largest[m]
 
@@ -103,8 +113,7 @@ class Semidefinite:
             raise FloatingPointError(_OVERFLOW)
         if m > valid:  # Cholesky breaks down only within rounding of a singular matrix
             return 0.0
-        allowed = _OF_LARGEST * low
-        inverse = extreme(self.backend.solver(factor, m), m, lambda v: v * min(_OF_ITSELF, allowed * v), False)
+        inverse = extreme(self.backend.solver(factor, m), m, Tolerance(_OF_ITSELF, 0.0, _OF_LARGEST * low), False)
         if inverse is None:
             return None
         value = 1 / inverse
@@ -120,8 +129,8 @@ class Semidefinite:
         return self._sizes.item(0, m - 1), self._sizes.item(1, m - 1)
 
 
-def _all_eigenvalues(backend: Backend, A: Array) -> np.ndarray:
-    values = backend.to_host(backend.xp.linalg.eigvalsh(A))
+def _all_eigenvalues(backend: Backend, A: Array, m: int) -> np.ndarray:
+    values = backend.eigenvalues(A, m)
     if not np.isfinite(values).all():
         raise FloatingPointError(_OVERFLOW)
     return values
@@ -131,8 +140,8 @@ def norm(backend: Backend, A: Array, m: int, scale: float) -> float:
     """‖A[:m, :m]‖₂ for symmetric A, which is a difference of matrices whose norm is at least `scale`."""
     value = None
     if m > backend.DENSE_BELOW:
-        value = extreme(backend.multiplier(A, m), m, lambda v: _OF_LARGEST * max(v, scale), True)
-    return float(abs(_all_eigenvalues(backend, A[:m, :m])).max()) if value is None else value
+        value = extreme(backend.multiplier(A, m), m, Tolerance(_OF_LARGEST, float(scale)), True)
+    return float(abs(_all_eigenvalues(backend, A, m)).max()) if value is None else value
 
 
 def whitened(A: Semidefinite, B: Semidefinite) -> Semidefinite:

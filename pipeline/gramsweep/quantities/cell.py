@@ -51,10 +51,12 @@ class Network:
     def G_n(self) -> Semidefinite:
         # The closure leaves out `self`: a cycle would keep these matrices until the garbage collector ran.
         strand, distribution, n, m = self.strand, self.distribution, self.n, self.m
+        family, setting = self.family, (self.law.unit_rows, strand.degree, self.family.problem.subgradient)
         return Semidefinite(
-            self.family.backend,
-            lambda: strand.family.points.gram(strand.total(distribution, n), n, m),
-            rank=n * self.family.d,
+            family.backend,
+            lambda: family.points.gram(strand.total(distribution, n), n, m),
+            rank=n * family.d,
+            dual=lambda rows: family.points.dual(strand.rows(distribution, 0, n), *setting, rows),
         )
 
     @property

@@ -3,22 +3,19 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
 import numpy as np
-import scipy.linalg  # noqa: F401  (so that its BLAS is loaded before we look for libraries to limit)
 from distributed import get_worker
-from threadpoolctl import ThreadpoolController
 
 from ..numerics.backend import load
+from ..numerics.cores import libraries
 from .messages import Context
 from .work import Job
 
 _changed = threading.Condition()
 _running: list[tuple[float, float]] = []
 _limits: list[Any] = []
-_controller = cache(ThreadpoolController)
 
 
 @contextmanager
@@ -37,7 +34,7 @@ def share(context: Context, jobs: list[Job]) -> Iterator[None]:
         room = budget.memory, budget.card_memory
         _changed.wait_for(lambda: not _running or (np.sum([*_running, need], axis=0) <= room).all())
         if not _running:
-            _limits.append(_controller().limit(limits=budget.threads))
+            _limits.append(libraries().limit(limits=budget.threads))
         _running.append(need)
     try:
         with backend.using(int(get_worker().name) if budget.card_by_name else 0):
