@@ -65,13 +65,19 @@ def kernels():
     steps += [
         (
             "Cholesky factor and its inverse, m=20,000",
-            seconds(lambda: gpu.cholesky(G_n)),
+            seconds(lambda: gpu.cholesky(G_n, len(G_n))),
             2 * m**3 / 3,
             "float64",
             double,
         ),
         # 5 multiply-adds for the cosine, 19 for the series, and 5 other operations
-        ("L2, n=10⁶, d=5", seconds(lambda: discrepancy.pair_sum(gpu, U, 1)), 53 * n * n / 2, "float64", double),
+        (
+            "L2, n=10⁶, d=5",
+            seconds(lambda: discrepancy.pair_sum(gpu, U, np.ones(len(U)), 1)),
+            53 * n * n / 2,
+            "float64",
+            double,
+        ),
     ]
     rows = [
         [

@@ -1,13 +1,19 @@
-"""Timing whole processes, with the peak memory of the largest among them and their children."""
+"""Timing calls and whole processes, with their peak memory. Linux only."""
 
 import contextlib
+import ctypes
+import os
+import select
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterable
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import psutil
 
 HERE = Path(__file__).parent
@@ -32,16 +38,14 @@ def process(*command: object) -> Measured:
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         started, peaks = time.perf_counter(), {0: 0.0}
         child = subprocess.Popen([sys.executable, *map(str, command)], stdout=out, stderr=err)
-        while True:
-            try:
-                code = child.wait(0.5)
-                break
-            except subprocess.TimeoutExpired:
-                with contextlib.suppress(psutil.Error):
-                    root = psutil.Process(child.pid)
-                    for member in root, *root.children(recursive=True):
-                        peaks[member.pid] = max(peaks.get(member.pid, 0.0), _peak(member))
-        seconds = time.perf_counter() - started
+        ended = os.pidfd_open(child.pid)
+        while not select.select([ended], [], [], 0.1 if time.perf_counter() < started + 5 else 0.3)[0]:
+            with contextlib.suppress(psutil.Error):
+                root = psutil.Process(child.pid)
+                for member in root, *root.children(recursive=True):
+                    peaks[member.pid] = max(peaks.get(member.pid, 0.0), _peak(member))
+        seconds, code = time.perf_counter() - started, child.wait()
+        os.close(ended)
         out.seek(0), err.seek(0)
         if code:
             raise RuntimeError(err.read())
@@ -54,6 +58,42 @@ def sweep(*arguments: object, command: str = "run") -> Measured:
         return process("-m", "gramsweep", command, *arguments, "--store", Path(folder) / "store.zarr")
 
 
-def table(header: list[str], rows: list[list[object]]) -> None:
-    for row in header, ["---"] * len(header), *rows:
+class Called(NamedTuple):
+    seconds: float
+    peak: float  # bytes more than the process held before
+    value: Any
+
+
+def call(function: Callable[[], Any], patience: float = 0.4) -> Called:
+    """The best of as many calls as fit in `patience` seconds, and the memory that the first took."""
+    time.sleep(0.1)  # BLAS's idle threads spin for a while
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
+    before, times = _peak(psutil.Process()), []
+    while sum(times) < patience or (len(times) < 2 and times[0] < 1.5):  # the first call may import or compile
+        started = time.perf_counter()
+        value = function()
+        times.append(time.perf_counter() - started)
+        if len(times) == 1:
+            peak = _peak(psutil.Process()) - before
+    return Called(min(times), peak, value)
+
+
+def product_rate(size: int = 3000) -> float:
+    """Operations a second in a float64 matrix product, on as many threads as BLAS now has."""
+    A = np.random.default_rng(0).random((size, size))
+    return 2 * size**3 / call(lambda: A @ A, 3).seconds
+
+
+def duration(seconds: float) -> str:
+    value, unit = (seconds, "s") if seconds >= 0.9995 else (1000 * seconds, "ms")
+    return f"{value:.3g} {unit}"
+
+
+def megabytes(size: float) -> str:
+    return f"{size / 1e6:,.0f} MB"
+
+
+def table(header: list[str], rows: Iterable[list[object]]) -> None:
+    for row in chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)

@@ -1,14 +1,14 @@
 """The public functions of users' own arrays."""
 
-from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from numbers import Integral, Real
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
-from threadpoolctl import threadpool_info, threadpool_limits
 
 from .errors import InputError
+from .numerics import dense
 from .numerics.backend import Backend, check, load
 from .numerics.cards import memories
 from .numerics.coactivation import Points, Tally
@@ -37,22 +37,26 @@ def _backend(device: str) -> Backend:
     return load(device)
 
 
-def _points(X: np.ndarray, device: str) -> tuple[Points, np.ndarray]:
+@cache
+def _memory() -> int:
     import psutil
 
-    if (needed := 20 * len(X) ** 2) > (have := psutil.virtual_memory().total):
+    return psutil.virtual_memory().total
+
+
+def _points(X: np.ndarray, device: str) -> tuple[Points, np.ndarray]:
+    if (needed := 20 * len(X) ** 2) > (have := _memory()):
         raise InputError(f"m={len(X):,} needs {needed / 1e9:,.0f} GB, and this machine has {have / 1e9:,.0f} GB.")
     U, lengths = polar(X)
     return Points(_backend(device), U), lengths
 
 
-def _at_length(matrix: np.ndarray, lengths: np.ndarray, degree: int) -> np.ndarray:
-    """Carry a kernel from directions to rows of these lengths."""
+def _finished(lower: np.ndarray, lengths: np.ndarray, degree: int) -> np.ndarray:
+    """Carry a kernel from directions to rows of these lengths, and fill its upper triangle."""
     if np.abs(lengths - 1).max() > 4e-16:  # a unit row's length is 1 only to rounding
-        factors = lengths**degree
-        for top in range(0, len(matrix), 64):
-            matrix[top : top + 64] *= np.outer(factors[top : top + 64], factors)
-    return matrix
+        dense.scale(lower, lengths**degree)
+    dense.mirror(lower)
+    return lower
 
 
 def gram(X: ArrayLike, W: ArrayLike, degree: int = 1, *, subgradient: float = 0.0, device: str = "cpu") -> np.ndarray:
@@ -73,11 +77,9 @@ def gram(X: ArrayLike, W: ArrayLike, degree: int = 1, *, subgradient: float = 0.
     backend = points.backend
     total = backend.xp.zeros((len(X), len(X)))
     tally = Tally(points, degree, float(subgradient), [total])
-    step = max(1, (1 << 21) // W.shape[1] // 4096) * 4096
-    for start in range(0, len(W), step):
-        tally.add(W[start : start + step], unit_rows=False)
+    tally.add(W, unit_rows=False)
     tally.finish()
-    return _at_length(backend.to_host(backend.weigh(points.K, total, float(len(W)), total)), lengths, degree)
+    return _finished(backend.to_host(backend.weigh(points.K, total, float(len(W)), total)), lengths, degree)
 
 
 def gram_limit(X: ArrayLike, degree: int = 1, *, device: str = "cpu") -> np.ndarray:
@@ -89,7 +91,7 @@ def gram_limit(X: ArrayLike, degree: int = 1, *, device: str = "cpu") -> np.ndar
     """
     degree = _whole("degree", degree, 1, MOST_DEGREE)
     points, lengths = _points(_matrix(X, "X"), device)
-    return _at_length(points.backend.to_host(points.limit("uniform", degree)), lengths, degree)
+    return _finished(points.backend.to_host(points.limit("uniform", degree)), lengths, degree)
 
 
 def l2_discrepancy(W: ArrayLike, degree: int = 1, *, device: str = "cpu") -> float:
@@ -103,20 +105,8 @@ def l2_discrepancy(W: ArrayLike, degree: int = 1, *, device: str = "cpu") -> flo
     from .numerics import discrepancy
 
     W, degree, backend = _matrix(W, "W"), _whole("degree", degree, 1, MOST_DEGREE), _backend(device)
-    n, d = W.shape
-    cores = _cores() if device == "cpu" and n > 1000 else 1
-    if cores == 1:
-        pairs = discrepancy.pair_sum(backend, W, degree)
-    else:
-        edges = (n * np.sqrt(np.linspace(0, 1, cores + 1))).astype(int).tolist()  # equal numbers of pairs
-        with threadpool_limits(1), ThreadPoolExecutor(cores) as pool:
-            pairs = sum(pool.map(lambda a, b: discrepancy.pair_sum(backend, W[:b], degree, a), edges, edges[1:]))
-    return discrepancy.l2(pairs, polar(W)[1], d, degree)
-
-
-def _cores() -> int:
-    """As many threads as the user allows BLAS."""
-    return min((pool["num_threads"] for pool in threadpool_info()), default=1)
+    U, lengths = polar(W)
+    return discrepancy.l2(discrepancy.pair_sum(backend, U, lengths, degree), lengths, W.shape[1], degree)
 
 
 def mercer_spectrum(d: int, max_order: int, degree: int = 1) -> "xarray.Dataset":

@@ -29,7 +29,13 @@ class Backend(Protocol):
     def to_host(self, A: Array) -> np.ndarray: ...
 
     def cosines(self, X: Array) -> Array:
-        """XXᵀ for unit rows, with a diagonal of exactly 1."""
+        """XXᵀ for unit rows, with a diagonal of exactly 1, in a lower triangle."""
+
+    def products(self, X: Array, W: Array) -> Array:
+        """XWᵀ."""
+
+    def rectify(self, products: Array, kink: Array, degree: int) -> Array:
+        """Turn products, in place, into degree·product^(degree − 1), or 0 up to their column's `kink`."""
 
     def kernel_matrix(self, X: Array, K: Array, degree: int) -> Array:
         """k(x_i, x_j), in a lower triangle."""
@@ -41,10 +47,10 @@ class Backend(Protocol):
         """Add FFᵀ to a lower triangle."""
 
     def weigh(self, K: Array, total: Array, divisor: float, out: Array) -> Array:
-        """Fill and return the symmetric `out` = K∘total/divisor, from leading lower triangles."""
+        """Fill the lower triangle of `out` with K∘total/divisor, from leading lower triangles, and return it."""
 
-    def cholesky(self, A: Array) -> tuple[Array, int]:
-        """A factor for `solver`, and the size of the largest leading block that has one."""
+    def cholesky(self, A: Array, m: int) -> tuple[Array, int]:
+        """A factor of A[:m, :m] for `solver`, and the size of the largest leading block that has one."""
 
     def eigenvalues(self, A: Array, m: int) -> np.ndarray:
         """Those of the symmetric A[:m, :m], ascending, on the host."""

@@ -7,7 +7,7 @@ import numpy as np
 from .backend import Array, Backend
 from .lazy import lazy
 from .moments import kernel_peak
-from .rows import EPS, polar
+from .rows import EPS, ordinary_lengths, polar
 
 
 def for_law(k: Array, name: str, d: int, degree: int, on_diagonal: bool) -> Array:
@@ -20,26 +20,24 @@ def for_law(k: Array, name: str, d: int, degree: int, on_diagonal: bool) -> Arra
     return k
 
 
-def living(W: np.ndarray, degree: int, unit_rows: bool) -> tuple[np.ndarray, np.ndarray | None]:
-    """The directions of the units that are not dead, and what their lengths multiply σ′ by, if anything."""
+def living(W: np.ndarray, degree: int, unit_rows: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The units that are not dead, and their lengths. ReLU's may be rescaled, which its slope does not notice."""
     if unit_rows:
-        return W, None
+        return W, np.ones(len(W))
+    W = np.ascontiguousarray(W)
+    if (lengths := ordinary_lengths(W)) is not None:
+        return W, lengths
     U, lengths = polar(W)
-    if not (alive := lengths > 0).all():
-        U, lengths = U[alive], lengths[alive]
-    return U, lengths ** (degree - 1) if degree > 1 else None
+    alive = lengths > 0
+    return (W[alive], lengths[alive]) if degree > 1 else (U[alive], np.ones(alive.sum()))
 
 
-def slopes(xp: Any, X: Array, U: Array, powers: Array, degree: int, subgradient: float) -> Array:
-    """σ′(w·x) for each input and unit, from `living`'s description of the units."""
-    products, kink = X @ U.T, X.shape[1] * EPS
+def slopes(backend: Backend, X: Array, W: Array, lengths: Array, degree: int, subgradient: float) -> Array:
+    """σ′(w·x) for each input and living unit."""
+    products, kink = backend.products(X, W), X.shape[1] * EPS * lengths
     if degree == 1:
-        return xp.where(abs(products) <= kink, subgradient, products > 0)
-    products *= products > kink
-    if degree > 2:
-        products **= degree - 1
-    products *= degree if powers is None else degree * powers
-    return products
+        return backend.xp.where(abs(products) <= kink, subgradient, products > 0)
+    return backend.rectify(products, kink, degree)
 
 
 class Points:
@@ -53,10 +51,10 @@ class Points:
     def K(self) -> Array:
         return self.backend.cosines(self.X)
 
-    def counter(self, m: int) -> Any:
-        if m not in self._counting:
+    def counter(self, totals: list[Array]) -> Any:
+        if (m := len(totals[0])) not in self._counting:
             self._counting = {m: self.backend.Inputs(self.X[:m], self.K)}
-        return self.backend.Counter(self._counting[m])
+        return self.backend.Counter(self._counting[m], totals)
 
     def kernel(self, name: str, degree: int) -> Array:
         """k(x_i, x_j) in a lower triangle, for `uniform` weights or the orthant's `matching` ones."""
@@ -64,21 +62,21 @@ class Points:
         return for_law(k, name, self.X.shape[1], degree, on_diagonal=True)
 
     def limit(self, name: str, degree: int) -> Array:
-        """G."""
+        """G, in a lower triangle."""
         k = self.kernel(name, degree)
         return self.backend.weigh(self.K, k, 1.0, k)
 
     def gram(self, total: Array, n: int, m: int) -> Array:
-        """G_n for the first m inputs, from the sum over n weights."""
-        return self.backend.weigh(self.K, total, float(n), self.backend.xp.empty((m, m)))
+        """G_n for the first m inputs, from the sum over n weights, in a lower triangle."""
+        return self.backend.weigh(self.K, total, float(n), self.backend.xp.zeros((m, m)))
 
     def dual(self, W: np.ndarray, unit_rows: bool, degree: int, subgradient: float, m: int) -> Array:
         """DDᵀ/n, of at most nd rows, where the first m inputs have G_n = DᵀD/n."""
         xp, X = self.backend.xp, self.X[:m]
-        U, powers = living(W, degree, unit_rows)
-        if not len(U):
+        alive, lengths = living(W, degree, unit_rows)
+        if not len(alive):
             return xp.zeros((1, 1))
-        S = slopes(xp, X, xp.asarray(U), None if powers is None else xp.asarray(powers), degree, subgradient)
+        S = slopes(self.backend, X, xp.asarray(alive), xp.asarray(lengths), degree, subgradient)
         D = (S[:, :, None] * X[:, None, :]).reshape(m, -1)
         return D.T @ D / len(W)
 
@@ -97,33 +95,28 @@ class Tally:
         self._dense: Array = None
 
     def add(self, W: np.ndarray, unit_rows: bool) -> None:
-        backend = self._points.backend
-        W, powers = living(W, self._degree, unit_rows)
-        U = backend.xp.asarray(W)
+        W, lengths = map(self._points.backend.xp.asarray, living(W, self._degree, unit_rows))
         if self._degree > 1:
-            self._add_dense(U, None if powers is None else backend.xp.asarray(powers))
-            return
-        if len(U) and self._counter is None:
-            self._counter = self._points.counter(self._m)
-        while len(U):
-            batch, U = U[: self._counter.batch], U[self._counter.batch :]
-            if not self._counter.add(batch, self._subgradient != 0):
-                self._add_dense(batch, None)
+            self._add_dense(W, lengths)
+        elif len(W):
+            self._counter = self._counter or self._points.counter(self._totals)
+            for start in range(0, len(W), size := self._counter.batch):
+                batch = W[start : start + size], lengths[start : start + size]
+                if not self._counter.add(*batch, self._subgradient != 0):
+                    self._add_dense(*batch)
 
-    def _add_dense(self, U: Array, powers: Array) -> None:
+    def _add_dense(self, W: Array, lengths: Array) -> None:
         backend, X = self._points.backend, self._points.X[: self._m]
-        xp, degree = backend.xp, self._degree
         if self._dense is None:
-            self._dense = self._totals[0] if len(self._totals) == 1 else xp.zeros((self._m, self._m))
+            self._dense = self._totals[0] if len(self._totals) == 1 else backend.xp.zeros((self._m, self._m))
         step = max(256, backend.SCRATCH // self._m)
-        for start in range(0, len(U), step):
-            part = slice(start, start + step)
-            factors = None if powers is None else powers[part]
-            backend.add_outer(self._dense, slopes(xp, X, U[part], factors, degree, self._subgradient))
+        for start in range(0, len(W), step):
+            part = W[start : start + step], lengths[start : start + step]
+            backend.add_outer(self._dense, slopes(backend, X, *part, self._degree, self._subgradient))
 
     def finish(self) -> None:
         if self._counter is not None:
-            self._counter.finish(self._totals)
+            self._counter.finish()
         if self._dense is not None and len(self._totals) > 1:
             for total in self._totals:
                 total += self._dense

@@ -9,6 +9,7 @@ import scipy.linalg  # noqa: F401  (so that its BLAS is loaded before we look fo
 from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
+_SHARE = 0.01  # seconds of work that are worth a thread
 libraries = cache(ThreadpoolController)
 
 
@@ -16,10 +17,14 @@ def blas_threads() -> int:
     return min((library.num_threads or 1 for library in libraries().lib_controllers), default=1)
 
 
-def side_by_side(function: Callable[[Any], T], parts: Iterable[Any]) -> list[T]:
-    """Apply a function to each part on a thread of its own, while BLAS keeps to one."""
-    parts = list(parts)
-    if len(parts) == 1:
-        return [function(parts[0])]
-    with libraries().limit(limits=1), ThreadPoolExecutor(len(parts)) as pool:
+def threads_for(seconds: float) -> int:
+    """How many threads to share work of about this length on one core."""
+    return 1 if seconds < 2 * _SHARE else min(blas_threads(), int(seconds / _SHARE))
+
+
+def side_by_side(function: Callable[[Any], T], parts: Iterable[Any], threads: int) -> list[T]:
+    """Apply a function to each part, in order of starting, on threads in which BLAS keeps to one."""
+    if threads == 1:
+        return list(map(function, parts))
+    with libraries().limit(limits=1), ThreadPoolExecutor(threads) as pool:
         return list(pool.map(function, parts))

@@ -4,15 +4,21 @@ Two nearby inputs differ on few units. So a row of counts is kept as its differe
 the nearest earlier input, its parent: each unit that turns on adds its line of input bits, and each
 that turns off takes it away. Rows are made whole once, at the end. An input with no near parent
 starts from nothing, and still visits only the half of the units that are active on it.
+
+With few inputs or few units, listing the differences costs more than it saves, and each pair's bits are counted.
 """
 
 import math
+from functools import partial
 
 import numpy as np
 from numba import boolean, float64, int32, int64, uint64
 
 from .compiled import helper, kernel, reads, writes
-from .signs import PAGE, aligned_words, pack_signs, single_precision
+from .cores import side_by_side, threads_for
+from .lazy import lazy
+from .moments import flipping
+from .signs import PAGE, pack_signs, single_precision
 from .simd import LINE_BITS, LINE_WORDS, PLANES, add_counters, bit_count, line_adder, lowest_bit
 
 _MOST_UNITS = (2 ** (PLANES - 1) - 1) // PAGE * PAGE  # what the signed bit-sliced counters can hold
@@ -55,54 +61,78 @@ def _list_bits(bits: np.ndarray, wanted: int, unwanted: int, stop: int, picks: n
     return end
 
 
-@kernel(reads(uint64, 4), reads(uint64, 2), reads(int64, 1), writes(uint64, 3), writes(int32, 2), boolean)
-def _add_differences(
-    by_unit: np.ndarray,
-    by_input: np.ndarray,
-    parents: np.ndarray,
-    planes: np.ndarray,
-    differences: np.ndarray,
-    lower: bool,
+@kernel(reads(uint64, 4), reads(uint64, 2), reads(int64, 1), writes(int32, 2), boolean, int64)
+def _add_strip(
+    by_unit: np.ndarray, by_input: np.ndarray, parents: np.ndarray, differences: np.ndarray, lower: bool, top: int
 ) -> None:
-    m, height, words, blank = len(parents), planes.shape[1], by_input.shape[1], by_unit.shape[2] - 1
-    picks = np.empty(height * (blank + 2 * _FEW) + 128, np.uint16)
-    edges = np.zeros(2 * height + 1, np.int64)
-    bits = by_input.ravel()
-    for top in range(0, m, LINE_BITS):
-        rows, strips = min(LINE_BITS, m - top), top // LINE_BITS + 1 if lower else by_unit.shape[1]
-        for page in range(len(by_unit)):
-            start = page * PAGE // 64
-            stop = min(PAGE // 64, words - start)
-            for r in range(rows):
-                parent = parents[top + r] if parents[top + r] >= 0 else m
-                own, inherited = (top + r) * words + start, parent * words + start
-                for side in range(2 * r, 2 * r + 2):
-                    end = _list_bits(bits, own, inherited, stop, picks, edges[side])
-                    for at in range(end, end + _FEW):
-                        picks[at] = blank * LINE_WORDS
-                    edges[side + 1] = -(-end // _FEW) * _FEW
-                    own, inherited = inherited, own
-            for strip in range(strips):
-                table = (page * by_unit.shape[1] + strip) * (blank + 1) * LINE_WORDS
-                for r in range(rows):
-                    at = (strip * height + r) * _COUNTER_WORDS
-                    first, middle, last = edges[2 * r], edges[2 * r + 1], edges[2 * r + 2]
-                    for pick in range(first, middle - _MANY + 1, _MANY):
-                        _add_many(planes, at, by_unit, table, picks, pick)
-                    for pick in range(middle - (middle - first) % _MANY, middle, _FEW):
-                        _add_few(planes, at, by_unit, table, picks, pick)
-                    for pick in range(middle, last - _MANY + 1, _MANY):
-                        _take_many(planes, at, by_unit, table, picks, pick)
-                    for pick in range(last - (last - middle) % _MANY, last, _FEW):
-                        _take_few(planes, at, by_unit, table, picks, pick)
+    m, words, blank = len(parents), by_input.shape[1], by_unit.shape[2] - 1
+    rows, strips = min(LINE_BITS, m - top), top // LINE_BITS + 1 if lower else by_unit.shape[1]
+    picks, edges = np.empty(rows * (blank + 2 * _FEW) + 128, np.uint16), np.zeros(2 * rows + 1, np.int64)
+    planes = np.zeros(strips * rows * _COUNTER_WORDS + LINE_WORDS, np.uint64)
+    planes, bits = planes[(64 - planes.ctypes.data % 64) // 8 :], by_input.ravel()
+    for page in range(len(by_unit)):
+        start = page * PAGE // 64
+        stop = min(PAGE // 64, words - start)
+        for r in range(rows):
+            parent = parents[top + r] if parents[top + r] >= 0 else m
+            own, inherited = (top + r) * words + start, parent * words + start
+            for side in range(2 * r, 2 * r + 2):
+                end = _list_bits(bits, own, inherited, stop, picks, edges[side])
+                for at in range(end, end + _FEW):
+                    picks[at] = blank * LINE_WORDS
+                edges[side + 1] = -(-end // _FEW) * _FEW
+                own, inherited = inherited, own
         for strip in range(strips):
+            table = (page * by_unit.shape[1] + strip) * (blank + 1) * LINE_WORDS
             for r in range(rows):
-                at = (top + r) * differences.shape[1] + strip * LINE_BITS
-                wanted = (top + r) // 64 + 1 if lower else differences.shape[1] // 64
-                for w in range(min(LINE_WORDS, wanted - strip * LINE_WORDS)):
-                    add_counters(differences, at + 64 * w, planes, (strip * height + r) * _COUNTER_WORDS + w)
-                for w in range(_COUNTER_WORDS):
-                    planes[strip, r, w] = 0
+                at = (strip * rows + r) * _COUNTER_WORDS
+                first, middle, last = edges[2 * r], edges[2 * r + 1], edges[2 * r + 2]
+                for pick in range(first, middle - _MANY + 1, _MANY):
+                    _add_many(planes, at, by_unit, table, picks, pick)
+                for pick in range(middle - (middle - first) % _MANY, middle, _FEW):
+                    _add_few(planes, at, by_unit, table, picks, pick)
+                for pick in range(middle, last - _MANY + 1, _MANY):
+                    _take_many(planes, at, by_unit, table, picks, pick)
+                for pick in range(last - (last - middle) % _MANY, last, _FEW):
+                    _take_few(planes, at, by_unit, table, picks, pick)
+    for strip in range(strips):
+        for r in range(rows):
+            at = (top + r) * differences.shape[1] + strip * LINE_BITS
+            wanted = (top + r) // 64 + 1 if lower else differences.shape[1] // 64
+            for w in range(min(LINE_WORDS, wanted - strip * LINE_WORDS)):
+                add_counters(differences, at + 64 * w, planes, (strip * rows + r) * _COUNTER_WORDS + w)
+
+
+def _add_differences(
+    by_unit: np.ndarray, by_input: np.ndarray, parents: np.ndarray, differences: np.ndarray, lower: bool
+) -> None:
+    tops = range(0, len(parents), LINE_BITS)
+    threads = min(len(tops), threads_for(3e-11 * differences.size * by_input.shape[1]))
+    side_by_side(partial(_add_strip, by_unit, by_input, parents, differences, lower), reversed(tops), threads)
+
+
+@kernel(reads(uint64, 2), writes(float64, 2))
+def _add_pairs(by_input: np.ndarray, total: np.ndarray) -> None:
+    """Count each pair's common bits into a lower triangle. Words go four at a time, and inputs side by side."""
+    m, words = len(total), by_input.shape[1]
+    columns, counts = np.zeros((words + 3, m), np.uint64), np.empty(m, np.int64)
+    for i in range(m):
+        for w in range(words):
+            columns[w, i] = by_input[i, w]
+    for i in range(m):
+        counts[: i + 1] = 0
+        for w in range(0, words, 4):
+            a, b, c, d = columns[w], columns[w + 1], columns[w + 2], columns[w + 3]
+            p, q, r, s = a[i], b[i], c[i], d[i]
+            if w + 1 == words:
+                for j in range(i + 1):
+                    counts[j] += bit_count(a[j] & p)
+                break
+            for j in range(i + 1):
+                counts[j] += bit_count(a[j] & p) + bit_count(b[j] & q) + bit_count(c[j] & r) + bit_count(d[j] & s)
+        target = total[i]
+        for j in range(i + 1):
+            target[j] += np.int32(counts[j])
 
 
 @kernel(writes(int32, 2), reads(int64, 1))
@@ -130,33 +160,50 @@ class Inputs:
     """What counting needs to know of the unit rows X, whose cosines lead K, whatever the weights."""
 
     def __init__(self, X: np.ndarray, K: np.ndarray) -> None:
-        self.X, self.X32, self.parents = X, single_precision(X), _parents(K, len(X))
+        self.X, self.X32, self._K = X, single_precision(X), K
+
+    @lazy
+    def parents(self) -> np.ndarray:
+        parents = _parents(self._K, len(self.X))
+        del self._K
+        return parents
 
 
 class Counter:
-    """Counts co-activations over fewer than 2³¹ units, given in any number of parts."""
+    """Adds co-activations over fewer than 2³¹ units, given in parts, to the lower triangle of each of `totals`."""
 
     batch = _MOST_UNITS
 
-    def __init__(self, inputs: Inputs) -> None:
-        self._inputs = inputs
-        m = len(inputs.X)
-        self._counts = np.zeros((m, len(inputs.X32)), np.int32)
-        self._planes = aligned_words(-(-m // LINE_BITS), min(m, LINE_BITS), _COUNTER_WORDS)
+    def __init__(self, inputs: Inputs, totals: list[np.ndarray]) -> None:
+        self._inputs, self._totals = inputs, totals
+        self._differences: np.ndarray | None = None
 
-    def add(self, U: np.ndarray, unless_kinked: bool) -> bool:
-        """Count at most `batch` unit rows, kinks as inactive. Say whether they were counted."""
-        by_unit, by_input, kinks = pack_signs(self._inputs.X, self._inputs.X32, U)
+    def add(self, W: np.ndarray, lengths: np.ndarray, unless_kinked: bool) -> bool:
+        """Count at most `batch` units, kinks as inactive. Say whether they were counted."""
+        inputs = self._inputs
+        by_unit, by_input, kinks = pack_signs(inputs.X, inputs.X32, W, lengths)
         if kinks and unless_kinked:
             return False
-        _add_differences(by_unit, by_input, self._inputs.parents, self._planes, self._counts, True)
+        if self._differences is None and pairwise_is_faster(*inputs.X.shape, len(W) * len(self._totals)):
+            for total in self._totals:
+                _add_pairs(by_input, total)
+            return True
+        if self._differences is None:
+            self._differences = np.zeros((len(inputs.X), len(inputs.X32)), np.int32)
+        _add_differences(by_unit, by_input, inputs.parents, self._differences, True)
         return True
 
-    def finish(self, totals: list[np.ndarray]) -> None:
-        """Add the counts to the lower triangle of each of `totals`. The counter is then spent."""
-        _inherit(self._counts, self._inputs.parents)
-        for total in totals:
-            _add_lower(self._counts, total)
+    def finish(self) -> None:
+        """Only now are the totals complete. The counter is then spent."""
+        if self._differences is not None:
+            _inherit(self._differences, self._inputs.parents)
+            for total in self._totals:
+                _add_lower(self._differences, total)
+
+
+def pairwise_is_faster(m: int, d: int, n: int) -> bool:
+    """Both sides are nanoseconds for each input."""
+    return n * m * 2.2e-3 < n * flipping(d) * (2 + m * 2e-3) + 2 * m
 
 
 class CrossCounter:
@@ -165,10 +212,9 @@ class CrossCounter:
     def __init__(self, rows: Inputs, columns: Inputs) -> None:
         self._parents, self._width = rows.parents, len(columns.X)
         self._counts = np.zeros((len(rows.X), len(columns.X32)), np.int32)
-        self._planes = aligned_words(-(-self._width // LINE_BITS), min(len(rows.X), LINE_BITS), _COUNTER_WORDS)
 
     def add(self, rows_by_input: np.ndarray, columns_by_unit: np.ndarray) -> None:
-        _add_differences(columns_by_unit, rows_by_input, self._parents, self._planes, self._counts, False)
+        _add_differences(columns_by_unit, rows_by_input, self._parents, self._counts, False)
 
     def finish(self) -> np.ndarray:
         for row, parent in zip(self._counts, self._parents.tolist(), strict=True):

@@ -5,15 +5,26 @@ from contextlib import nullcontext
 
 import numpy as np
 
-from . import dense
 from .counts import Counter, Inputs
 from .kernel import kernel_matrix
+from .dense import products, rectify, weigh
 from .lanczos import Stored
 from .lapack import add_outer, cholesky
 from .pairs import pair_sum
 from .tridiagonal import eigenvalues
 
-__all__ = ["Counter", "Inputs", "add_outer", "cholesky", "eigenvalues", "kernel_matrix", "pair_sum"]
+__all__ = [
+    "Counter",
+    "Inputs",
+    "add_outer",
+    "cholesky",
+    "eigenvalues",
+    "kernel_matrix",
+    "pair_sum",
+    "products",
+    "rectify",
+    "weigh",
+]
 
 xp = np
 to_host = np.asarray
@@ -26,15 +37,8 @@ using = nullcontext
 def cosines(X: np.ndarray) -> np.ndarray:
     K = np.zeros((len(X), len(X)))
     add_outer(K, X)
-    dense.mirror(K)
-    np.fill_diagonal(K, 1.0)
+    K.ravel()[:: len(X) + 1] = 1.0
     return K
-
-
-def weigh(K: np.ndarray, total: np.ndarray, divisor: float, out: np.ndarray) -> np.ndarray:
-    dense.weigh(K, total, divisor, out)
-    dense.mirror(out)
-    return out
 
 
 def multiplier(A: np.ndarray, m: int) -> Callable[[np.ndarray], np.ndarray]:

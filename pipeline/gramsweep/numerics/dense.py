@@ -1,7 +1,7 @@
-"""Passes over the leading block of a dense matrix, on the CPU. None copies it."""
+"""Passes over the leading block of a dense matrix, on the CPU. Symmetric ones are read from their lower triangles."""
 
 import numpy as np
-from numba import float64
+from numba import float64, int64
 
 from .compiled import kernel, reads, writes
 
@@ -18,25 +18,77 @@ def mirror(A: np.ndarray) -> None:
                 A[j, i] = A[i, j]
 
 
+@kernel(reads(float64, 2), writes(float64, 2))
+def copy_lower(A: np.ndarray, out: np.ndarray) -> None:
+    """Copy the lower triangle of A's leading block that fits `out`."""
+    for i in range(len(out)):
+        source, target = A[i], out[i]
+        for j in range(i + 1):
+            target[j] = source[j]
+
+
+@kernel(writes(float64, 2), reads(float64, 1))
+def scale(A: np.ndarray, factors: np.ndarray) -> None:
+    """Multiply the lower triangle by the outer product of `factors`."""
+    for i in range(len(A)):
+        row, factor = A[i], factors[i]
+        for j in range(i + 1):
+            row[j] *= factor * factors[j]
+
+
+@kernel(reads(float64, 2), reads(float64, 2))
+def products(X: np.ndarray, W: np.ndarray) -> np.ndarray:
+    """XWᵀ by SciPy's BLAS. NumPy has a copy of its own, whose idle threads would spin against this one's."""
+    return np.dot(X, W.T)
+
+
+@kernel(writes(float64, 2), reads(float64, 1), int64)
+def rectify(values: np.ndarray, kink: np.ndarray, degree: int) -> np.ndarray:
+    slope = np.empty(len(kink))
+    for i in range(len(values)):
+        row = values[i]
+        for j in range(len(row)):
+            slope[j] = degree if row[j] > kink[j] else 0.0
+        for _ in range(degree - 2):
+            for j in range(len(row)):
+                slope[j] *= row[j]
+        for j in range(len(row)):
+            row[j] *= slope[j]
+    return values
+
+
 @kernel(reads(float64, 2), reads(float64, 2), float64, writes(float64, 2))
-def weigh(K: np.ndarray, total: np.ndarray, divisor: float, out: np.ndarray) -> None:
+def weigh(K: np.ndarray, total: np.ndarray, divisor: float, out: np.ndarray) -> np.ndarray:
     """Write K∘total/divisor to the lower triangle of `out`, which may be `total`."""
+    values = np.empty(len(out))  # a loop whose arrays overlap would not run vectorised
     for i in range(len(out)):
         cosines, source, target = K[i], total[i], out[i]
         for j in range(i + 1):
-            target[j] = cosines[j] * (source[j] / divisor)
+            values[j] = cosines[j] * (source[j] / divisor)
+        for j in range(i + 1):
+            target[j] = values[j]
+    return out
 
 
 @kernel(reads(float64, 2), reads(float64, 1), reorder=True)
 def multiply(A: np.ndarray, v: np.ndarray) -> np.ndarray:
     """A·v for the symmetric leading block of A that fits v, from its lower triangle."""
-    out = np.zeros(len(v))
-    for i in range(len(v)):
-        row, value, total = A[i], v[i], 0.0
-        for j in range(i):
-            total += row[j] * v[j]
-            out[j] += row[j] * value
-        out[i] += total + row[i] * value
+    m, out = len(v), np.zeros(len(v))
+    for top in range(0, m, 4):
+        whole = top + 4 <= m
+        if whole:
+            a, b, c, d = A[top], A[top + 1], A[top + 2], A[top + 3]
+            va, vb, vc, vd = v[top], v[top + 1], v[top + 2], v[top + 3]
+            p = q = r = s = 0.0
+            for j in range(top):
+                p, q, r, s = p + a[j] * v[j], q + b[j] * v[j], r + c[j] * v[j], s + d[j] * v[j]
+                out[j] += a[j] * va + b[j] * vb + c[j] * vc + d[j] * vd
+            out[top], out[top + 1], out[top + 2], out[top + 3] = p, q, r, s
+        for i in range(top, min(top + 4, m)):
+            for j in range(top if whole else 0, i):
+                out[i] += A[i, j] * v[j]
+                out[j] += A[i, j] * v[i]
+            out[i] += A[i, i] * v[i]
     return out
 
 

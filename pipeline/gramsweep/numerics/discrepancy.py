@@ -7,7 +7,6 @@ import numpy as np
 from .backend import Backend
 from .mercer import mean_square_kernel
 from .moments import kernel_peak
-from .rows import polar
 
 
 def masses(lengths: np.ndarray, degree: int) -> np.ndarray:
@@ -15,9 +14,8 @@ def masses(lengths: np.ndarray, degree: int) -> np.ndarray:
     return np.where(lengths > 0, lengths ** (2 * degree - 2), 0.0)
 
 
-def pair_sum(backend: Backend, W: np.ndarray, degree: int, start: int = 0) -> float:
-    """Σ k(w_i, w_j)² over i ≥ start and j < i. Consecutive stretches of rows add up to the whole."""
-    U, lengths = polar(W)
+def pair_sum(backend: Backend, U: np.ndarray, lengths: np.ndarray, degree: int, start: int = 0) -> float:
+    """Σ k(w_i, w_j)² over i ≥ start and j < i, given `polar(W)`. Consecutive stretches of rows add up to the whole."""
     return backend.pair_sum(backend.xp.asarray(U), backend.xp.asarray(masses(lengths, degree)), degree, start)
 
 

@@ -58,6 +58,18 @@ def cosines(X: Array) -> Array:
     return K
 
 
+def products(X: Array, W: Array) -> Array:
+    return X @ W.T
+
+
+def rectify(products: Array, kink: Array, degree: int) -> Array:
+    products *= products > kink
+    if degree > 2:
+        products **= degree - 1
+    products *= degree
+    return products
+
+
 def kernel_matrix(X: Array, K: Array, degree: int) -> Array:
     (m, d), out = map(np.int64, X.shape), cp.zeros(K.shape)
     arguments = K.ravel(), cp.asarray(np.array(ARCCOS)), X.ravel(), m, d, out.ravel()
@@ -95,17 +107,17 @@ def weigh(K: Array, total: Array, divisor: float, out: Array) -> Array:
     return out
 
 
-def cholesky(A: Array) -> tuple[Array, int]:
+def cholesky(A: Array, m: int) -> tuple[Array, int]:
     """The factor here is L⁻¹: a card is slow at triangular solves with one vector, and quick at products."""
     from cupy_backends.cuda.libs import cusolver
 
-    L, m, failed = A.copy(), len(A), cp.zeros(1, np.int32)
+    L, failed = A[:m, :m].copy(), cp.zeros(1, np.int32)
     handle = cp.cuda.device.get_cusolver_handle()
     work = cp.empty(cusolver.dpotrf_bufferSize(handle, _UPPER, m, L.data.ptr, m))
     cusolver.dpotrf(handle, _UPPER, m, L.data.ptr, m, work.data.ptr, work.size, failed.data.ptr)
     if row := failed.item():
         del L
-        return cholesky(A[: row - 1, : row - 1]) if row > 1 else (A, 0)
+        return cholesky(A, row - 1) if row > 1 else (A, 0)
     inverse = cp.eye(m)
     for top in range(0, m, step := max(1024, m // 8)):  # rows of L⁻¹ need only the leading block above them
         rows = min(step, m - top)
@@ -159,16 +171,16 @@ class Inputs:
 class Counter:
     """Counts co-activations on the tensor cores, as 8-bit products summed in 32-bit integers."""
 
-    def __init__(self, inputs: Inputs) -> None:
-        self._inputs, size = inputs, len(inputs.X)
+    def __init__(self, inputs: Inputs, totals: list[Array]) -> None:
+        self._inputs, self._totals, size = inputs, totals, len(inputs.X)
         self._counts = cp.zeros((size, size), np.int32)
         self.batch = _round_up(min(max(4096, 4 * SCRATCH // size), 32768))
 
-    def add(self, U: Array, unless_kinked: bool) -> bool:
-        m, X, n = self._inputs.m, self._inputs.X, len(U)
+    def add(self, W: Array, lengths: Array, unless_kinked: bool) -> bool:
+        m, X, n = self._inputs.m, self._inputs.X, len(W)
         (size, d), width = X.shape, _round_up(n)
         padded, active = cp.zeros((width, d)), cp.empty((size, width), bool)
-        padded[:n] = U
+        padded[:n] = W / lengths[:, None]
         for top in range(0, size, step := max(128, SCRATCH // width // 128 * 128)):
             products = X[top : top + step] @ padded.T  # in float64, so no sign is in doubt
             if unless_kinked and (abs(products[: m - top, :n]) <= d * EPS).any():
@@ -178,6 +190,6 @@ class Counter:
             add_products(self._counts[top:], active[top : top + step], active[: top + step])
         return True
 
-    def finish(self, totals: list[Array]) -> None:
-        for total in totals:
+    def finish(self) -> None:
+        for total in self._totals:
             total += self._counts[: len(total), : len(total)]

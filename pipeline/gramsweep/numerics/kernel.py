@@ -26,7 +26,8 @@ def relu(cosine: float) -> float:
     for i in range(10, 0, -2):
         even, odd = even * square + c[i], odd * square + c[i - 1]
     angle = math.sqrt(z) * (even * square + c[0] + z * odd)
-    return 0.25 + math.copysign(angle if x < 0.5 else 0.25 - 2 * angle, cosine)
+    turn = 0.25 - angle if x < 0.5 else angle + angle
+    return 0.5 - turn if cosine >= 0 else turn
 
 
 @helper

@@ -13,6 +13,8 @@ import numpy as np
 from numba.extending import get_cython_function_address
 from scipy.linalg import cython_lapack
 
+from .dense import copy_lower, mirror
+
 
 def _wrap(call: Callable[..., object], has_info: bool) -> Callable[..., int]:
     """Wrap a routine that takes bytes, ints, floats and arrays. LAPACK's return their `info`."""
@@ -43,6 +45,11 @@ _syrk = _routine("blas", "dsyrk")
 _two_stage = getattr(ctypes.CDLL(cython_lapack.__file__), "scipy_dsyev_2stage_", None)
 
 
+def _lower(A: np.ndarray, m: int) -> np.ndarray:
+    copy_lower(A, out := np.zeros((m, m)))
+    return out
+
+
 def _converged(values: np.ndarray, info: int) -> np.ndarray:
     if info:
         raise np.linalg.LinAlgError("the eigenvalues did not converge")
@@ -54,30 +61,31 @@ def tridiagonal_eigenvalues(diagonal: np.ndarray, below: np.ndarray) -> np.ndarr
     return _converged(diagonal, _sterf(len(diagonal), diagonal, below))
 
 
-def eigenvalues(A: np.ndarray) -> np.ndarray:
-    """Those of a large symmetric matrix, ascending."""
+def eigenvalues(A: np.ndarray, m: int) -> np.ndarray:
+    """Those of a large leading block, ascending, from its lower triangle."""
     if _two_stage is None:
-        return np.linalg.eigvalsh(A)
-    A, values, size = np.array(A, order="C"), np.empty(len(A)), np.empty(1)
+        return np.linalg.eigvalsh(A[:m, :m])
+    A, values, size = _lower(A, m), np.empty(m), np.empty(1)
+    mirror(A)  # LAPACK is faster on the other triangle
     solve = partial(_wrap(_two_stage, True), b"N", b"L", len(A), A, len(A), values)
     solve(size, -1)
     return _converged(values, solve(np.empty(int(size[0])), int(size[0])))
 
 
-def cholesky(A: np.ndarray) -> tuple[np.ndarray, int]:
-    """Factor A = LLᵀ. Return L, in a lower triangle, and how many leading rows of it are valid."""
-    L = np.array(A, order="C")
-    failed = _potrf(b"U", len(L), L, len(L))
+def cholesky(A: np.ndarray, m: int) -> tuple[np.ndarray, int]:
+    """Factor A[:m, :m] = LLᵀ. Return L, in a lower triangle, and how many leading rows of it are valid."""
+    L = _lower(A, m)
+    failed = _potrf(b"U", m, L, m)
     if not failed:
-        return L, len(L)
+        return L, m
     # LAPACK does not promise that a failed call leaves the rows before the failure finished.
-    return cholesky(A[: failed - 1, : failed - 1]) if failed > 1 else (L, 0)
+    return cholesky(A, failed - 1) if failed > 1 else (L, 0)
 
 
-def whiten(A: np.ndarray, L: np.ndarray) -> np.ndarray:
-    """L⁻¹AL⁻ᵀ in a lower triangle, for symmetric A and a Cholesky factor at least as large."""
-    out = np.array(A, order="C")
-    _sygst(1, b"U", len(out), out, len(out), L, len(L))
+def whiten(A: np.ndarray, L: np.ndarray, m: int) -> np.ndarray:
+    """L⁻¹AL⁻ᵀ in a lower triangle, for the leading blocks of symmetric A and of a Cholesky factor."""
+    out = _lower(A, m)
+    _sygst(1, b"U", m, out, m, L, len(L))
     return out
 
 

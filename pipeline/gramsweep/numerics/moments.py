@@ -18,3 +18,8 @@ def log_moment(d: int, degree: int) -> float:
 def kernel_peak(d: int, degree: int) -> float:
     """The kernel of a unit vector with itself, which is ½ for ReLU."""
     return degree**2 / 2 * math.prod((2 * i + 1) / (d + 2 * i) for i in range(degree - 1))
+
+
+def flipping(d: int) -> float:
+    """Roughly the share of units on which one of a few thousand random inputs differs from its nearest."""
+    return min(0.45, 0.05 + 0.013 * d)

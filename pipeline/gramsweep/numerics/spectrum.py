@@ -19,7 +19,7 @@ _OF_ITSELF = 1e-7  # and of itself; the error is about the square of this
 class Semidefinite:
     """A positive semidefinite matrix that is built only if needed, with a known ceiling on its rank.
 
-    An eigenvalue at or below m·eps·λ_max is 0 on every route. `dual(m)` is a matrix of `rank` rows
+    On the CPU, only its lower triangle is read. An eigenvalue at or below m·eps·λ_max is 0 on every route. `dual(m)` is a matrix of `rank` rows
     with the same non-zero eigenvalues as the leading block of m.
     """
 
@@ -43,8 +43,7 @@ class Semidefinite:
     @lazy
     def factor(self) -> tuple[Array, int]:
         """One Cholesky factor serves every leading block."""
-        size = int(min(len(self.matrix), self._rank))
-        return self.backend.cholesky(self.matrix[:size, :size])
+        return self.backend.cholesky(self.matrix, int(min(len(self.matrix), self._rank)))
 
     @lazy
     def _copied(self) -> "Semidefinite":
@@ -101,7 +100,7 @@ class Semidefinite:
             if value and m not in self._spectra:
                 shifted = self.matrix[:m, :m].copy()
                 shifted.ravel()[:: m + 1] -= value - margin(m) * self.size(m)[1] / 2
-                if self.backend.cholesky(shifted)[1] < m:
+                if self.backend.cholesky(shifted, m)[1] < m:
                     value = float(self.eigenvalues(m)[-1])
             self._certified[m] = value
         return self._certified[m]
@@ -121,7 +120,7 @@ class Semidefinite:
 
     @lazy
     def _sizes(self) -> np.ndarray:
-        xp, row = self.backend.xp, self.matrix[0]
+        xp, row = self.backend.xp, self.matrix[:, 0]
         return self.backend.to_host(xp.cumsum(xp.stack([row * (row / (row[0] + 1e-300)), self.matrix.diagonal()]), 1))
 
     def size(self, m: int) -> tuple[float, float]:
@@ -146,13 +145,10 @@ def norm(backend: Backend, A: Array, m: int, scale: float) -> float:
 
 def whitened(A: Semidefinite, B: Semidefinite) -> Semidefinite:
     """B^−½·A·B^−½ up to rotation, over the leading rows on which B is definite."""
-    from .dense import mirror
     from .lapack import whiten
 
     def build() -> np.ndarray:
         factor, valid = B.on_cpu.factor
-        out = whiten(A.on_cpu.matrix[:valid, :valid], factor)
-        mirror(out)
-        return out
+        return whiten(A.on_cpu.matrix, factor, valid)
 
     return Semidefinite(load("cpu"), build)

@@ -11,6 +11,7 @@ from .backend import load
 from .coactivation import Points, for_law, living, slopes
 from .compiled import kernel, reads, writes
 from .counts import Counter, CrossCounter, Inputs
+from .dense import mirror
 from .kernel import kernel_matrix
 from .moments import kernel_peak
 from .signs import pack_signs
@@ -38,13 +39,16 @@ class TileMaker:
         self.X, self.size, self.degree, self._law_kernel, self._weights = X, size, degree, law_kernel, weights
         self._inputs: dict[int, Inputs] = {}
         self._signs: dict[tuple[int, int], Signs] = {}
-        self._batches: list[tuple[np.ndarray, np.ndarray | None]] | None = None
+        self._batches: list[tuple[np.ndarray, np.ndarray]] | None = None
 
     def rows(self, i: int) -> np.ndarray:
         return self.X[i * self.size : (i + 1) * self.size]
 
     def cosines(self, i: int, j: int) -> np.ndarray:
-        return cpu.cosines(self.rows(i)) if i == j else self.rows(i) @ self.rows(j).T
+        if i != j:
+            return self.rows(i) @ self.rows(j).T
+        mirror(K := cpu.cosines(self.rows(i)))
+        return K
 
     def tile(self, kind: str, i: int, j: int, K: np.ndarray) -> np.ndarray:
         """A tile of "cosines", "limit" (G for unit weights), "gram", "difference" or the kernel's "errors"."""
@@ -65,22 +69,23 @@ class TileMaker:
         k = kernel_matrix(self.rows(i), K, self.degree, self.rows(j))
         return for_law(k, self._law_kernel, self.X.shape[1], self.degree, on_diagonal=i == j)
 
-    def _units(self) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+    def _units(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         assert self._weights is not None
         step = Counter.batch if self.degree == 1 else 1024
         for block in self._weights.blocks():
-            U, powers = living(block, self.degree, self._weights.unit_rows)
+            U, lengths = living(block, self.degree, self._weights.unit_rows)
             for start in range(0, len(U), step):
-                yield U[start : start + step], None if powers is None else powers[start : start + step]
+                yield U[start : start + step], lengths[start : start + step]
 
     def _counting(self, i: int) -> Inputs:
         if i not in self._inputs:
-            self._inputs[i] = Inputs(self.rows(i), self.cosines(i, i))
+            self._inputs[i] = Inputs(self.rows(i), cpu.cosines(self.rows(i)))
+            _ = self._inputs[i].parents  # which lets the cosines go
         return self._inputs[i]
 
-    def _packed(self, i: int, batch: int, U: np.ndarray) -> Signs:
+    def _packed(self, i: int, batch: int, U: np.ndarray, lengths: np.ndarray) -> Signs:
         assert self._weights is not None
-        signs = self._signs.get((i, batch)) or pack_signs(self.rows(i), self._counting(i).X32, U)
+        signs = self._signs.get((i, batch)) or pack_signs(self.rows(i), self._counting(i).X32, U, lengths)
         if self._weights.keep_signs:
             self._signs[i, batch] = signs
         return signs
@@ -93,18 +98,17 @@ class TileMaker:
         subgradient = self._weights.subgradient
         counter = CrossCounter(self._counting(i), self._counting(j)) if self.degree == 1 else None
         dense: np.ndarray | None = None
-        for batch, (U, powers) in enumerate(self._batches or self._units()):
+        for batch, (U, lengths) in enumerate(self._batches or self._units()):
             if counter:
-                (_, by_input, kinks), (by_unit, _, more) = self._packed(i, batch, U), self._packed(j, batch, U)
+                (_, by_input, kinks), (by_unit, _, more) = (self._packed(k, batch, U, lengths) for k in (i, j))
                 if not (subgradient and kinks + more):
                     counter.add(by_input, by_unit)
                     continue
             if dense is None:
                 dense = np.zeros((len(self.rows(i)), len(self.rows(j))))
             for start in range(0, len(U), 1024):
-                left, right = (
-                    slopes(np, self.rows(k), U[start : start + 1024], powers, self.degree, subgradient) for k in (i, j)
-                )
+                part = U[start : start + 1024], lengths[start : start + 1024]
+                left, right = (slopes(load("cpu"), self.rows(k), *part, self.degree, subgradient) for k in (i, j))
                 dense += left @ right.T
         if counter is None:
             return np.zeros((len(self.rows(i)), len(self.rows(j)))) if dense is None else dense
@@ -121,7 +125,7 @@ class TileMaker:
             known = near >= 0
             local = Points(load("cpu"), self.X[near[known]]).limit(self._law_kernel, self.degree)
             local.ravel()[:: len(local) + 1] += ridge
-            factor, valid = cpu.cholesky(local)
+            factor, valid = cpu.cholesky(local, len(local))
             last = np.zeros(len(local))
             last[-1] = 1
             column = cpu.solver(factor, valid)(last) if valid == len(local) else last

@@ -94,7 +94,7 @@ def _reduce(matrix: np.ndarray, m: int) -> tuple[np.ndarray, np.ndarray, float]:
 def eigenvalues(A: np.ndarray, m: int) -> np.ndarray:
     """Those of the symmetric A[:m, :m], ascending, from its lower triangle."""
     if m >= _UNCACHED_FROM:
-        return lapack.eigenvalues(A[:m, :m])
+        return lapack.eigenvalues(A, m)
     if m >= _THREADED_FROM and blas_threads() > 1:
         return np.linalg.eigvalsh(A[:m, :m])
     diagonal, below, factor = _reduce(A, m)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..numerics.distributions import Size
+from ..numerics.moments import flipping
 from .registry import AXES, OF_INPUTS, OF_LIMIT, OF_WEIGHTS
 
 
@@ -62,8 +63,7 @@ def counting_seconds(device: str, size: Size) -> float:
     signs = size.m * size.n * (4e-10 + 2.6e-11 * size.d)
     if size.degree > 1:
         return 6 * signs + size.m**2 * size.n / 4e10
-    flipping = min(0.45, 0.05 + 0.013 * size.d)
-    return 1e-4 + signs + size.m * size.n * flipping * (3e-9 + 2e-12 * size.m)
+    return 1e-4 + signs + size.m * size.n * flipping(size.d) * (3e-9 + 2e-12 * size.m)
 
 
 def pairing_seconds(device: str, size: Size) -> float:

@@ -9,10 +9,12 @@ import numpy as np
 
 from ..numerics.backend import Array, load
 from ..numerics.coactivation import Points, Tally
+from ..numerics.dense import mirror
 from ..numerics.discrepancy import pair_sum
 from ..numerics.distributions import Size
 from ..numerics.hadamard import hadamard_bound
 from ..numerics.lazy import lazy
+from ..numerics.rows import polar
 from ..numerics.spectrum import Semidefinite
 from ..numerics.streams import BLOCK
 from ..numerics.triangle import Triangle, describe
@@ -48,7 +50,8 @@ class Family:
 
     def hadamard(self, degree: int, m: int) -> float:
         """The Hadamard bound, for unit weights."""
-        return hadamard_bound(self._cosines.on_cpu.matrix[:m, :m], self.d, degree)
+        mirror(K := self._cosines.on_cpu.matrix)
+        return hadamard_bound(K[:m, :m], self.d, degree)
 
     @lazy
     def cosine_entries(self) -> Triangle:
@@ -157,7 +160,7 @@ class Strand:
 
     def pair(self, distribution: str, start: int, stop: int) -> float:
         """What these weights add to the sum of k² over pairs."""
-        return pair_sum(self.family.backend, self.rows(distribution, 0, stop), self.degree, start)
+        return pair_sum(self.family.backend, *polar(self.rows(distribution, 0, stop)), self.degree, start)
 
     def pair_total(self, distribution: str, n: int) -> float:
         done, total = self._pairs[distribution]

@@ -18,7 +18,7 @@ def _real(values: object, name: str) -> np.ndarray:
 
 
 def _finite(array: np.ndarray, name: str) -> np.ndarray:
-    if array.dtype.kind == "f":
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
         _refuse_rows(~np.isfinite(array).reshape(len(array), -1).all(axis=1), name, "holds NaN or infinity")
     return array
 

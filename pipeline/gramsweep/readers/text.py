@@ -142,6 +142,33 @@ def _number(record: Record, j: int, name: str, commas: bool) -> float:
         raise ValueError(f"line {record.line}, column {name!r}: {fault}. Remove or mend that line.") from None
 
 
+def _regular(text: str, delimiter: str, width: int, chosen: list[int], commas: bool, out: np.ndarray) -> int | None:
+    """Read plain rows of numbers into `out`, ten times as fast. Say how many, or None if any line needs a closer look."""
+    from pyarrow import ArrowInvalid, BufferReader, csv, float64
+
+    if "#" in text or (delimiter == " " and len(chosen) < width):  # comments and padding could pass for data
+        return None
+    names, count = [str(j) for j in range(width)], 0
+    wanted = [names[j] for j in chosen]
+    try:
+        for batch in csv.open_csv(
+            BufferReader(text.encode()),
+            csv.ReadOptions(column_names=names, block_size=1 << 22),
+            csv.ParseOptions(delimiter=delimiter, newlines_in_values=True),
+            csv.ConvertOptions(
+                column_types=dict.fromkeys(wanted, float64()),
+                include_columns=wanted,
+                null_values=[],
+                decimal_point="," if commas else ".",
+            ),
+        ):
+            out[count : count + len(batch)] = batch.to_tensor().to_numpy()
+            count += len(batch)
+    except ArrowInvalid:
+        return None
+    return count
+
+
 def delimited(data: bytes, request: Request) -> np.ndarray:
     try:
         lines = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").readlines()
@@ -170,6 +197,11 @@ def delimited(data: bytes, request: Request) -> np.ndarray:
 
     values, count, width = np.empty((len(lines), len(chosen))), 0, len(names)
     for record in chain(head[start:], records):
+        if len(head) == _HEAD and not margins and record is head[-1]:
+            tail = "".join(lines[head[-2].line :])
+            if rows := _regular(tail, delimiter, width, chosen, commas, values[count:]):
+                count += rows
+                break
         fields = record.fields
         if record.is_comment and 0 in numeric:
             continue

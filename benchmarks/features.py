@@ -1,0 +1,183 @@
+"""The sections of compare.py that time calls in this process, each beside plain NumPy or SciPy."""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from safetensors.numpy import load_file
+from threadpoolctl import threadpool_limits
+
+import gramsweep
+import plain
+from formats import FORMATS
+from gramsweep.numerics.cores import blas_threads
+from gramsweep.numerics.distributions import LAWS, Size
+from gramsweep.quantities import QUANTITIES
+from gramsweep.quantities.cell import Cell, Network
+from gramsweep.quantities.problem import Problem
+from gramsweep.quantities.registry import DEFAULT, idle_under, steps_of
+from gramsweep.quantities.steps import STEPS
+from gramsweep.quantities.strand import Family, Strand
+from gramsweep.readers import read_rows
+from measure import call, duration, megabytes, table
+
+SMALL, LARGE = Size(7, 211, 997, 1), Size(23, 2311, 20_011, 1)
+COLUMNS = ["gramsweep", "NumPy", "Ratio", "Floor"]
+PROBLEM = Problem(dict(LAWS))
+
+
+def error(found, expected):
+    """The largest difference, over the largest expected value."""
+    if expected is None or np.shape(found) != np.shape(expected):
+        return "–"
+    return f"{np.abs(np.subtract(found, expected)).max() / (np.abs(expected).max() or 1):.0e}"
+
+
+def beside(ours, theirs, floor):
+    twin = [duration(theirs.seconds), f"{theirs.seconds / ours.seconds:.1f}×"] if theirs else ["–", "–"]
+    return [duration(ours.seconds), *twin, duration(floor) if floor else "–"]
+
+
+def both_sizes(label, measure):
+    """A row from `measure(size)`, which gives our call, NumPy's and the floor. Memory and error are the large size's."""
+    small, (ours, theirs, floor) = measure(SMALL), measure(LARGE)
+    exactness = error(ours.value, theirs and theirs.value)
+    return [label, *beside(*small)[::2], *beside(ours, theirs, floor), megabytes(ours.peak), exactness]
+
+
+def both_table(first, rows):
+    print(f"Small is {SMALL}; large is {LARGE}.\n")
+    table([first, "Small", "Ratio", "Large", *COLUMNS[1:], "Peak", "Error"], rows)
+
+
+def evaluate(names, size):
+    """One cell from its seed, as a worker computes it. Returns the first quantity."""
+    strand = Strand(Family(PROBLEM, size.d, 0, size.m, {}), size.degree, ("uniform",), size.m, size.n)
+    cell = Cell(Network(strand, "uniform", size.n, size.m), size.m)
+    return [cell[name] for name in names][0]  # noqa: RUF015
+
+
+def measure_cell(names, twins, size, **changes):
+    size = size._replace(**changes)
+    source, steps = PROBLEM.source(size.d, 0), steps_of(names, idle_under(LAWS["uniform"]))
+    X, W = source.points(size.m), LAWS["uniform"].make(source, 0, size.n)
+
+    def theirs():
+        cell = plain.Cell(X, W, size.degree)
+        return [getattr(cell, name)() for name in twins][0]  # noqa: RUF015
+
+    floor = plain.floor({step for step in steps if STEPS[step].unless not in steps}, *size)
+    return call(partial(evaluate, names, size)), call(theirs) if twins else None, floor
+
+
+def quantities():
+    """One core. Quantities that take the same costly steps share a row, and are computed together."""
+    groups = {}
+    for name, quantity in QUANTITIES.items():
+        if quantity.applies(LAWS["uniform"]):
+            groups.setdefault(steps_of([name]), []).append(name)
+    rows = {}
+    for names in groups.values():
+        label = f"`{names[0]}`" + f" and {len(names) - 1} more" * (len(names) > 1)
+        rows[label] = partial(measure_cell, names, names[:1] * hasattr(plain.Cell, names[0]))
+    default = partial(measure_cell, DEFAULT, ["eigenvalues", "eigenvalues_limit", "deviation"])
+    rows |= {f"the default five, degree {degree}": partial(default, degree=degree) for degree in (1, 2, 3)}
+    rows["`eigenvalues` at n = 20"] = partial(measure_cell, ["eigenvalues"], ["eigenvalues"], n=20)
+    rows['`"all"`'] = partial(measure_cell, list(QUANTITIES), ["everything"])
+    with threadpool_limits(1):
+        both_table("Quantities", (both_sizes(*row) for row in rows.items()))
+
+
+def distributions():
+    """One core: making W, for orthant inputs. `diverse` takes a tenth as many units."""
+    problem = Problem(dict(LAWS), "orthant")
+
+    def measure(name, size):
+        law, source = LAWS[name], problem.source(size.d, 0)
+        if law.axes:
+            return call(lambda: law.make(source, size._replace(n=size.n // 10))), None, 0
+        theirs = call(lambda: plain.weights(name, np.random.default_rng(0), size.n, size.d))
+        draws = call(lambda: np.random.default_rng(0).standard_normal((size.n // (1 + (name == "antipodal")), size.d)))
+        return call(lambda: law.make(source, 0, size.n)), theirs._replace(value=None), draws.seconds
+
+    with threadpool_limits(1):
+        both_table("Distribution", (both_sizes(f"`{name}`", partial(measure, name)) for name in LAWS))
+
+
+def array_cases():
+    rng = np.random.default_rng(0)
+
+    def rows(count, d):
+        return plain.unit(rng.standard_normal((count, d)))
+
+    for d, m, n, degree in [
+        *(
+            (d, m, n, 1)
+            for d, m, n in [(3, 200, 10), (10, 200, 200), (784, 200, 200), (784, 200, 5000), (5, 200, 50_000)]
+        ),
+        *((d, m, n, 1) for d, m, n in [(50, 3001, 30), (11, 3001, 50_001), (784, 3001, 20_001)]),
+        *((d, m, n, degree) for degree in (2, 3) for d, m, n in [(10, 200, 200), (300, 200, 3000), (11, 2001, 10_001)]),
+    ]:
+        X, W = rows(m, d), rows(n, d)
+        floor = plain.floor({"cosines", "counts"}, d, m, n, degree)
+        yield "gram", f"{d}, {m}, {n}", degree, gramsweep.gram, plain.gram, (X, W, degree), floor
+    for d, m, degree in (3, 200, 1), (784, 200, 1), (11, 5001, 1), (784, 5001, 1), (11, 200, 2), (11, 5001, 3):
+        floor = plain.floor({"cosines", "limit"}, d, m, 0, degree)
+        yield "gram_limit", f"{d}, {m}, –", degree, gramsweep.gram_limit, plain.gram_limit, (rows(m, d), degree), floor
+    for d, n in (3, 200), (784, 200), (5, 30_001), (100, 20_001), (784, 10_001):
+        twins = gramsweep.l2_discrepancy, plain.baseline.l2_discrepancy
+        yield "l2_discrepancy", f"{d}, –, {n}", 1, *twins, (rows(n, d),), plain.floor({"pairs"}, d, 0, n)
+    for d, m, n, _ in SMALL, LARGE:
+        twins = lambda X, W: gramsweep.analyze(X, W, trials=0), lambda X, W: plain.Cell(X, W, 1).everything()
+        steps = {"cosines", "counts", "limit", "spectrum", "limit_spectrum", "whitened", "pairs"}
+        yield "analyze", f"{d}, {m}, {n}", 1, *twins, (rows(m, d), rows(n, d)), plain.floor(steps, d, m, n)
+
+
+def arrays():
+    """All cores."""
+
+    def row(name, sizes, degree, ours, theirs, arguments, floor):
+        ours, theirs = call(partial(ours, *arguments)), call(partial(theirs, *arguments))
+        timings = beside(ours, theirs, floor / blas_threads())
+        return [f"`{name}`", sizes, degree, *timings, megabytes(ours.peak), error(ours.value, theirs.value)]
+
+    table(["Function", "d, m, n", "Degree", *COLUMNS, "Peak", "Error"], (row(*case) for case in array_cases()))
+
+
+LOADERS = {
+    "X.npy": np.load,
+    "X.npz": lambda path: np.load(path)["arr_0"],
+    "X-idx": lambda path: np.fromfile(path, np.uint8, offset=12).reshape(-1, 784),
+    "X.safetensors": lambda path: load_file(path)["X"],
+    "X.parquet": lambda path: pd.read_parquet(path).to_numpy(),
+    "X.csv": lambda path: np.loadtxt(path, delimiter=",", skiprows=1)[:, 1:],
+    "X.tsv": partial(np.loadtxt, delimiter="\t"),
+    "X-commas.csv": lambda path: pd.read_csv(path, sep=";", decimal=",").to_numpy(),
+    "X.txt": np.loadtxt,
+}
+
+
+def reading():
+    """Bytes like MNIST's in 784 columns, beside the usual loader. The floor is reading the file's bytes."""
+    rng = np.random.default_rng(0)
+    pixels = rng.integers(256, size=(30_000, 784), dtype=np.uint8) * (rng.random((30_000, 784), np.float32) < 0.2)
+
+    def row(path):
+        measured = []
+        for count in 200, len(pixels):
+            FORMATS[path.name](str(path), pixels[:count])
+            ours, theirs = call(partial(read_rows, path)), call(partial(LOADERS[path.name], path))
+            measured.append(beside(ours, theirs, call(path.read_bytes).seconds))
+        return [
+            f"`{path.name}`",
+            *measured[0][::2],
+            *measured[1],
+            megabytes(ours.peak),
+            error(ours.value, pixels * 1.0),
+        ]
+
+    with tempfile.TemporaryDirectory() as folder:
+        header = ["File", "200 rows", "Ratio", "30,000 rows", "Loader", "Ratio", "Floor", "Peak", "Error"]
+        table(header, (row(Path(folder, name)) for name in FORMATS))
