@@ -178,7 +178,7 @@ def commands():
         taken, called = (
             process(*cli("analyze", FOLDER / "X.npy", FOLDER / "W.npy")),
             call(lambda: gramsweep.analyze(X, W)),
-        )  # noqa: B023
+        )
         print(f"`analyze` at m = {m}: {duration(taken.seconds)} as a command, {duration(called.seconds)} as a call.")
 
 

@@ -5,10 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import special, stats
 
 import gramsweep
 import slow
+from gramsweep.numerics import pairs
 
 ORACLE = json.loads((Path(__file__).parent / "oracle.json").read_text())
 SHAPES = {
@@ -37,6 +40,14 @@ def test_pairs_match_a_dense_sum(device, d, degree):
     found = gramsweep.l2_discrepancy(W, degree, device=device) ** 2
     assert found - single == pytest.approx(mean_square - peak, rel=1e-13)
     assert constant is None or single == pytest.approx(peak - float(constant), rel=1e-13)
+
+
+@given(st.integers(1, 330), st.floats(0, 1), st.sampled_from([2, 9, pairs._BLAS_FROM]), st.integers(1, 2))
+def test_any_stretch_of_weighted_pairs(n, share, d, degree):
+    rng, start = np.random.default_rng(n), int(share * n)
+    U, weight = slow.unit(rng.standard_normal((n, d))), rng.random(n)
+    terms = np.tril(slow.kernel(U, degree=degree) ** 2 * np.outer(weight, weight), -1)
+    assert pairs.pair_sum(U, weight, degree, start) == pytest.approx(terms[start:].sum(), rel=1e-13, abs=1e-20)
 
 
 @pytest.mark.parametrize("degree", [1, 2, 3])

@@ -1,5 +1,7 @@
 """G_n and G for given arrays."""
 
+from unittest.mock import patch
+
 import mpmath
 import numpy as np
 import pytest
@@ -8,6 +10,8 @@ from hypothesis import strategies as st
 
 import gramsweep
 import slow
+from gramsweep.numerics import cores
+from gramsweep.numerics import counts as counting
 from gramsweep.numerics.backend import load
 from gramsweep.numerics.coactivation import Points, Tally
 from gramsweep.numerics.kernel import kernel_values
@@ -50,11 +54,34 @@ def test_counts_are_exact_past_float32s_integers(device):
     assert np.array_equal(counts(X, np.tile(W, (repeats, 1)), device), expected)
 
 
+@pytest.mark.parametrize("pairwise", [False, True])
 @given(seeds, st.integers(1, 1100), st.integers(1, 700), st.integers(2, 12), st.booleans())
-def test_counts_of_any_shape(seed, m, n, d, orthant):
+def test_counts_of_any_shape(pairwise, seed, m, n, d, orthant):
     X, W = draw(seed, m, n, d)
     X = np.abs(X) if orthant else X
+    with patch.object(counting, "pairwise_is_faster", lambda *_: pairwise):
+        assert np.array_equal(counts(X, W), dense_counts(X, W))
+
+
+@pytest.mark.parametrize("d", [3, 70])
+def test_threads_change_no_count_and_no_sum(monkeypatch, d):
+    X, W = draw(d, 1100, 9001, d)
+    alone = gramsweep.l2_discrepancy(X)
+    monkeypatch.setattr(cores, "_SHARE", 1e-9)
+    monkeypatch.setattr(cores, "blas_threads", lambda: 3)
     assert np.array_equal(counts(X, W), dense_counts(X, W))
+    assert gramsweep.l2_discrepancy(X) == alone
+
+
+@pytest.mark.parametrize(("degree", "subgradient"), [(1, 0), (1, 0.4), (3, 0)])
+def test_the_smaller_side_has_the_same_spectrum(device, degree, subgradient):
+    rng = np.random.default_rng(0)
+    X, W = slow.unit(rng.integers(1, 4, (90, 4)) * rng.choice([-1, 1], (90, 4))), rng.integers(-2, 3, (9, 4)) * 1.0
+    W[2], backend = 0, load(device)
+    dual = backend.to_host(Points(backend, X).dual(W, False, degree, subgradient, 80))
+    expected = slow.spectrum(slow.gram(X[:80], W, degree, subgradient))
+    assert not expected[len(dual) :].any()
+    np.testing.assert_allclose(slow.spectrum(dual), expected[: len(dual)], rtol=0, atol=1e-13 * expected[0])
 
 
 @pytest.mark.parametrize("d", [2, 7, 300])

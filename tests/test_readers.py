@@ -1,5 +1,6 @@
 import gzip
 import pickle
+import re
 import zipfile
 from pathlib import Path
 
@@ -78,6 +79,15 @@ SAVED = {
 @pytest.mark.parametrize("form", SAVED)
 def test_tables_as_people_save_them(form):
     assert np.array_equal(read_rows(written(SAVED[form])), X)
+
+
+@pytest.mark.parametrize("form", [form for form in SAVED if not re.search("index|defaults|margin", form)])
+@pytest.mark.parametrize("oddity", ["", "\n", "# a note\n"])
+def test_long_tables_read_as_short_ones_do(form, oddity):
+    lines = SAVED[form].splitlines(True)
+    row = next(line for line in lines if "125" in line)
+    found = read_rows(written(SAVED[form] + row * 250 + oddity + row))
+    assert np.array_equal(found, np.r_[X, X[[1] * 251]])
 
 
 def test_pandas_numbered_header_over_pixels():

@@ -1,11 +1,13 @@
 """The eigenvalue routes, against planted spectra."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gramsweep.numerics import spectrum
+from gramsweep.numerics import spectrum, tridiagonal
 from gramsweep.numerics.backend import load
 
 SPECTRA = {
@@ -68,3 +70,25 @@ def test_the_norm_of_zero():
 def test_an_overflowed_matrix_is_an_error_and_not_a_zero(m):
     with np.errstate(invalid="ignore"), pytest.raises((FloatingPointError, np.linalg.LinAlgError)):
         wrap(np.full((m, m), np.inf)).smallest(m)
+
+
+@pytest.mark.parametrize("banded_from", [0, 10**6])
+@given(st.integers(0, 2**32), st.integers(2, 170), st.sampled_from(list(SPECTRA)), st.sampled_from([1e-250, 1, 1e250]))
+def test_both_reductions_keep_a_planted_spectrum(banded_from, seed, m, kind, scale):
+    values, larger = np.sort(SPECTRA[kind](m)) * scale, np.full((m + 3, m + 3), np.nan)
+    larger[np.tril_indices(m)] = planted(values, seed)[np.tril_indices(m)]
+    with patch.object(tridiagonal, "_BANDED_FROM", banded_from):
+        np.testing.assert_allclose(tridiagonal.eigenvalues(larger, m), values, rtol=0, atol=1e-13 * values[-1])
+
+
+@pytest.mark.parametrize("banded_from", [0, 10**6])
+def test_reductions_of_matrices_with_nothing_to_reflect(monkeypatch, banded_from):
+    monkeypatch.setattr(tridiagonal, "_BANDED_FROM", banded_from)
+    blocks = np.kron(np.eye(3), planted(np.arange(40.0)))
+    for A in np.zeros((70, 70)), np.diag(np.arange(99.0)), np.ones((130, 130)), blocks, np.full((1, 1), 0.3):
+        np.testing.assert_allclose(tridiagonal.eigenvalues(A, len(A)), np.linalg.eigvalsh(A), rtol=0, atol=1e-12)
+
+
+def test_a_spectrum_large_enough_for_the_band():
+    A = planted(values := np.geomspace(1e-6, 1, tridiagonal._BANDED_FROM + 11))
+    np.testing.assert_allclose(wrap(A).eigenvalues(len(A))[::-1], values, rtol=0, atol=1e-13)

@@ -6,8 +6,8 @@ from contextlib import nullcontext
 import numpy as np
 
 from .counts import Counter, Inputs
-from .kernel import kernel_matrix
 from .dense import products, rectify, weigh
+from .kernel import kernel_matrix
 from .lanczos import Stored
 from .lapack import add_outer, cholesky
 from .pairs import pair_sum

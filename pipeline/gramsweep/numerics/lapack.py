@@ -7,17 +7,18 @@ Arrays here are row-major, so Fortran's upper triangle is our lower.
 
 import ctypes
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
+from numba import float64
 from numba.extending import get_cython_function_address
-from scipy.linalg import cython_lapack
 
-from .dense import copy_lower, mirror
+from .compiled import kernel, reads
+from .dense import copy_lower
 
 
-def _wrap(call: Callable[..., object], has_info: bool) -> Callable[..., int]:
+def _routine(library: str, name: str) -> Callable[..., int]:
     """Wrap a routine that takes bytes, ints, floats and arrays. LAPACK's return their `info`."""
+    call = ctypes.CFUNCTYPE(None)(get_cython_function_address(f"scipy.linalg.cython_{library}", name))
 
     def pointer(value: bytes | int | float | np.ndarray) -> object:
         if isinstance(value, np.ndarray):
@@ -28,21 +29,14 @@ def _wrap(call: Callable[..., object], has_info: bool) -> Callable[..., int]:
 
     def routine(*arguments: bytes | int | float | np.ndarray) -> int:
         info = ctypes.c_int(0)
-        call(*map(pointer, arguments), *([ctypes.byref(info)] if has_info else []))
+        call(*map(pointer, arguments), *([ctypes.byref(info)] if library == "lapack" else []))
         return info.value
 
     return routine
 
 
-def _routine(library: str, name: str) -> Callable[..., int]:
-    address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
-    return _wrap(ctypes.CFUNCTYPE(None)(address), library == "lapack")
-
-
-_potrf, _sygst, _sterf = (_routine("lapack", name) for name in ("dpotrf", "dsygst", "dsterf"))
-_syrk = _routine("blas", "dsyrk")
-# SciPy does not wrap the two-stage driver. The OpenBLAS of its wheels has it, under SciPy's prefix.
-_two_stage = getattr(ctypes.CDLL(cython_lapack.__file__), "scipy_dsyev_2stage_", None)
+_potrf, _sygst, _sterf, _geqrt = (_routine("lapack", name) for name in ("dpotrf", "dsygst", "dsterf", "dgeqrt"))
+_syrk, _symm, _syr2k = (_routine("blas", name) for name in ("dsyrk", "dsymm", "dsyr2k"))
 
 
 def _lower(A: np.ndarray, m: int) -> np.ndarray:
@@ -50,26 +44,31 @@ def _lower(A: np.ndarray, m: int) -> np.ndarray:
     return out
 
 
-def _converged(values: np.ndarray, info: int) -> np.ndarray:
-    if info:
-        raise np.linalg.LinAlgError("the eigenvalues did not converge")
-    return values
-
-
 def tridiagonal_eigenvalues(diagonal: np.ndarray, below: np.ndarray) -> np.ndarray:
     """Ascending. Both arguments are overwritten."""
-    return _converged(diagonal, _sterf(len(diagonal), diagonal, below))
+    if _sterf(len(diagonal), diagonal, below):
+        raise np.linalg.LinAlgError("the eigenvalues did not converge")
+    return diagonal
 
 
-def eigenvalues(A: np.ndarray, m: int) -> np.ndarray:
-    """Those of a large leading block, ascending, from its lower triangle."""
-    if _two_stage is None:
-        return np.linalg.eigvalsh(A[:m, :m])
-    A, values, size = _lower(A, m), np.empty(m), np.empty(1)
-    mirror(A)  # LAPACK is faster on the other triangle
-    solve = partial(_wrap(_two_stage, True), b"N", b"L", len(A), A, len(A), values)
-    solve(size, -1)
-    return _converged(values, solve(np.empty(int(size[0])), int(size[0])))
+def reduce_to_band(A: np.ndarray, b: int) -> None:
+    """Make the b entries right of each diagonal one those of a similar, banded matrix. A's upper triangle is used."""
+    (m, stride), work = A.shape, np.empty(b * b)
+    for top in range(0, m - b - 1, b):
+        panel, rest, size = A[top : top + b, top + b : m], A[top + b :, top + b :], m - top - b
+        T, Y = np.zeros((count := min(b, size), count)), np.empty((count, size))
+        _geqrt(size, b, count, panel, stride, T, count, work)  # the reflectors together are I − VᵀTV
+        V = panel[:count].copy()
+        V[:, :count] = np.triu(V[:, :count], 1) + np.eye(count)
+        _symm(b"L", b"L", size, count, 1.0, rest, stride, V, size, 0.0, Y, size)
+        _syr2k(b"L", b"N", size, count, -1.0, V, size, _partners(V, T, Y), size, 1.0, rest, stride)
+
+
+@kernel(reads(float64, 2), reads(float64, 2), reads(float64, 2))
+def _partners(V: np.ndarray, T: np.ndarray, Y: np.ndarray) -> np.ndarray:
+    """Given Y = VA, the W for which reflecting A on both sides gives A − VᵀW − WᵀV. Compiled, to keep to one BLAS."""
+    W = T @ Y
+    return W - (T @ (V @ W.T) / 2) @ V
 
 
 def cholesky(A: np.ndarray, m: int) -> tuple[np.ndarray, int]:

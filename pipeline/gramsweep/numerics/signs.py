@@ -1,6 +1,5 @@
 """Which units are active on which inputs, packed into bits."""
 
-import math
 from functools import partial
 
 import numpy as np
@@ -9,7 +8,7 @@ from numba import float32, float64, int64, uint32, uint64
 from .compiled import kernel, reads, writes
 from .cores import side_by_side, threads_for
 from .rows import EPS
-from .simd import LINE_BITS, LINE_WORDS, bits_above, lowest_bit
+from .simd import LINE_BITS, LINE_WORDS, aligned, bits_above, lowest_bit
 
 PAGE = 4096  # units whose lines, for one strip of inputs, stay in the second-level cache
 _SINGLE_ROUNDING = 2.0**-24
@@ -92,14 +91,6 @@ def single_precision(X: np.ndarray) -> np.ndarray:
     return padded
 
 
-def aligned_words(*shape: int) -> np.ndarray:
-    """Zeroed words that start on a cache line, so that no line of bits straddles two."""
-    size = math.prod(shape)
-    words = np.zeros(size + LINE_WORDS, np.uint64)
-    skip = -words.ctypes.data % 64 // 8
-    return words[skip : skip + size].reshape(shape)
-
-
 def pack_signs(
     X: np.ndarray, X32: np.ndarray, W: np.ndarray, lengths: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, int]:
@@ -115,7 +106,7 @@ def pack_signs(
         How many products were zero to rounding. They are marked inactive.
     """
     m, n = len(X), len(W)
-    by_unit = aligned_words(-(-n // PAGE), -(-m // LINE_BITS), min(n, PAGE) + 1, LINE_WORDS)
+    by_unit = aligned(-(-n // PAGE), -(-m // LINE_BITS), min(n, PAGE) + 1, LINE_WORDS, dtype=np.uint64)
     by_input = np.zeros((m + 1, -(-n // 64)), np.uint64)
     threads = threads_for(m * n * (4e-10 + 2e-11 * X.shape[1]))
     pack = partial(_pack, X, X32, W, lengths, by_unit, by_input.view(np.uint32), threads)

@@ -4,8 +4,10 @@ A `line` is 512 bits, one cache line. LLVM splits it to fit whatever registers t
 Kernels that use these are cached by their own file's date: touch them after changing this one.
 """
 
+import math
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
@@ -18,6 +20,14 @@ DOT_ROWS = 6  # their twelve half-line sums fill AVX2's registers
 PLANES = 16  # bits of each bit-sliced counter
 
 _INT16, _INT32, _INT64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
+
+
+def aligned(*shape: int, dtype: type) -> np.ndarray:
+    """Zeroed 64-bit entries that start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape)
+    entries: np.ndarray = np.zeros(size + LINE_WORDS, dtype)
+    skip = -entries.ctypes.data % 64 // 8
+    return entries[skip : skip + size].reshape(shape)
 
 
 def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, position: int) -> Any:

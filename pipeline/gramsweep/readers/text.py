@@ -143,7 +143,7 @@ def _number(record: Record, j: int, name: str, commas: bool) -> float:
 
 
 def _regular(text: str, delimiter: str, width: int, chosen: list[int], commas: bool, out: np.ndarray) -> int | None:
-    """Read plain rows of numbers into `out`, ten times as fast. Say how many, or None if any line needs a closer look."""
+    """Read plain rows of numbers into `out`, at speed. Say how many, or None if a line needs a closer look."""
     from pyarrow import ArrowInvalid, BufferReader, csv, float64
 
     if "#" in text or (delimiter == " " and len(chosen) < width):  # comments and padding could pass for data

@@ -2,6 +2,7 @@
 
 import logging
 import multiprocessing
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 _START_METHOD = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
+_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(1 << 24), "MALLOC_TRIM_THRESHOLD_": str(1 << 26)}  # for glibc
 
 
 def warm_up(device: str) -> None:
@@ -24,8 +26,20 @@ def warm_up(device: str) -> None:
         from multiprocessing import forkserver
 
         forkserver.set_forkserver_preload([f"{__package__}.preload" + "_gpu" * (device == "gpu")])
-        with _main_hidden():
+        with _main_hidden(), _heap_kept():
             forkserver.ensure_running()
+
+
+@contextmanager
+def _heap_kept() -> Iterator[None]:
+    """Have new processes reuse freed matrices of up to 16 MB. Asking the system afresh costs as much as filling them."""
+    added = {name: value for name, value in _HEAP.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            del os.environ[name]
 
 
 @contextmanager
