@@ -10,7 +10,7 @@ import re
 import sys
 import tempfile
 import tomllib
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from statistics import median
 
@@ -175,10 +175,8 @@ def commands():
     for d, m, n, _ in features.SMALL, features.LARGE:
         X, W = (np.random.default_rng(rows).standard_normal((rows, d)) for rows in (m, n))
         np.save(FOLDER / "X.npy", X), np.save(FOLDER / "W.npy", W)
-        taken, called = (
-            process(*cli("analyze", FOLDER / "X.npy", FOLDER / "W.npy")),
-            call(lambda: gramsweep.analyze(X, W)),
-        )
+        taken = process(*cli("analyze", FOLDER / "X.npy", FOLDER / "W.npy"))
+        called = call(partial(gramsweep.analyze, X, W))
         print(f"`analyze` at m = {m}: {duration(taken.seconds)} as a command, {duration(called.seconds)} as a call.")
 
 

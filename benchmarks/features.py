@@ -41,7 +41,7 @@ def beside(ours, theirs, floor):
 
 
 def both_sizes(label, measure):
-    """A row from `measure(size)`, which gives our call, NumPy's and the floor. Memory and error are the large size's."""
+    """A row from `measure(size)`, which gives our call, NumPy's and the floor. Peak and error are the large's."""
     small, (ours, theirs, floor) = measure(SMALL), measure(LARGE)
     exactness = error(ours.value, theirs and theirs.value)
     return [label, *beside(*small)[::2], *beside(ours, theirs, floor), megabytes(ours.peak), exactness]

@@ -5,7 +5,6 @@ MNIST must be in data/mnist/. The `mnist` section takes about a quarter of an ho
 
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,7 @@ import xarray as xr
 
 import gramsweep
 from gramsweep.sweep import tiling
-from measure import HERE, process, table
+from measure import HERE, process, product_rate, table
 
 MNIST = {"path": str(HERE.parent / "data/mnist/train-images-idx3-ubyte.gz")}
 NAMES = ["lambda_min", "lambda_max", "lambda_min_limit", "lambda_max_limit", "deviation"]
@@ -24,7 +23,7 @@ def differences(found, expected, names):
 
 
 def agreement(folder):
-    """m = 5000, forced onto float32 tiles."""
+    """m = 5000, forced onto 32-bit tiles."""
     twins = np.random.default_rng(0).standard_normal((5000, 10))
     twins[4000] = twins[17]
     np.save(folder / "twins.npy", twins)
@@ -33,7 +32,7 @@ def agreement(folder):
     cases["duplicate rows"] = ({"path": folder / "twins.npy"}, {})
     sweeps = [{"inputs": x, "quantities": NAMES, "grid": {"m": 5000, "n": 10_000} | grid} for x, grid in cases.values()]
     dense = [gramsweep.run(sweep, folder / f"dense{i}") for i, sweep in enumerate(sweeps)]
-    tiling._dense_bytes, tiling._TYPES = lambda work: np.inf, ("float32",)
+    tiling._dense_bytes, tiling._TYPES = lambda work: np.inf, ("int32",)
     rows = []
     for i, name in enumerate(cases):
         found = gramsweep.run(sweeps[i], folder / f"tiled{i}")
@@ -67,17 +66,11 @@ def small_workers(folder):
 
 def mnist(folder):
     """Two workers limited to 8 GB each."""
-    A = np.random.default_rng(0).random((4000, 4000))
-    times = []
-    for _ in range(3):
-        started = time.perf_counter()
-        A @ A
-        times.append(time.perf_counter() - started)
-    rate = 2 * len(A) ** 3 / min(times)
+    rate = product_rate(4000)
     print(f"float64 products: {rate / 1e9:.0f} × 10⁹ operations a second\n")
     table(["m", "Variable", "Value", "Error", "Time", "Peak of all processes", "m³/3 would take"], [])
-    for m in 15_000, 60_000:
-        for name in "lambda_min_limit", "lambda_min":
+    for m in 60_000, 15_000:
+        for name in "lambda_min", "lambda_min_limit":
             settings = [f"inputs.path={MNIST['path']!r}", f"grid.m={m}", f"quantities={[name, name + '_error']}"]
             measured, found = timed(folder, f"{name}{m}", settings, "--workers", 2, "--memory-limit", "8GB")
             values = f"{found[name].item():.7g} | {found[name + '_error'].item():.0e}"

@@ -11,10 +11,11 @@ from rich.console import Console
 import gramsweep
 import slow
 from gramsweep.analysis import evaluate
-from gramsweep.numerics import iterative, tiles
+from gramsweep.numerics import held, iterative, tiles
 from gramsweep.quantities import QUANTITIES
 from gramsweep.report import findings
-from gramsweep.sweep import spec, tiled, tiling
+from gramsweep.sweep import spec, tiling
+from gramsweep.sweep.floor import Floor
 from gramsweep.sweep.plan import make_plan
 from gramsweep.sweep.sizing import Resources, fit
 from gramsweep.sweep.study import resolve
@@ -28,7 +29,7 @@ RESTING_ON_HADAMARD = ["bound_weyl", "bound_chernoff", "width_sufficient"]
 def both(monkeypatch):
     """Run a sweep densely, and then on tiles held in the given type."""
 
-    def run(sweep, dtype="float32"):
+    def run(sweep, dtype="int32"):
         dense = gramsweep.run(sweep, "dense.zarr")
         monkeypatch.setattr(tiling, "_dense_bytes", lambda work: np.inf)
         monkeypatch.setattr(tiling, "FEWEST_ROWS", 1)
@@ -60,7 +61,7 @@ def test_tiles_are_blocks_of_the_dense_matrix(kind, degree, subgradient, keep):
     for top, left, tile in made:
         np.testing.assert_allclose(tile, expected[top : top + 128, left : left + 128], atol=1e-13 * G_n.max())
     V = rng.standard_normal((2, len(X)))
-    product = tiles.multiply([(top, left, tile / (1 + (top == left))) for top, left, tile in made], V)
+    product = held.multiply([held.hold(tile, top, left, "float64") for top, left, tile in made], V)
     np.testing.assert_allclose(product, V @ expected, atol=1e-12 * G_n.max())
 
 
@@ -82,7 +83,7 @@ def test_every_variable_that_tiles_offer(both):
         {"grid": {"d": 6, "m": 280, "n": [40, 900], "degree": 2, "distribution": "ragged"}},
     ],
 )
-def test_float32_tiles_are_finished_in_float64(both, sweep):
+def test_rounded_tiles_are_finished_in_float64(both, sweep):
     own = {"ragged": {"sampler": "samplers:ragged"}}
     assert_extremes_agree(*both(sweep | {"quantities": EXTREMES, "distributions": own}))
 
@@ -106,7 +107,7 @@ def test_a_stalled_solve_falls_back_to_cholesky(both, monkeypatch):
 
 
 def test_a_worker_lost_mid_solve_costs_only_time(both, monkeypatch):
-    product, calls = tiled.Floor.product, []
+    product, calls = Floor.product, []
 
     def sabotaged(self, kind, V):
         calls.append(kind)
@@ -114,7 +115,7 @@ def test_a_worker_lost_mid_solve_costs_only_time(both, monkeypatch):
             os.kill(min(self.client.run(os.getpid).values()), signal.SIGKILL)
         return product(self, kind, V)
 
-    monkeypatch.setattr(tiled.Floor, "product", sabotaged)
+    monkeypatch.setattr(Floor, "product", sabotaged)
     assert_extremes_agree(*both({"quantities": EXTREMES, "grid": {"d": 5, "m": 400, "n": 3000}}))
     assert len(calls) > 30
 
@@ -126,7 +127,7 @@ def planned(quantities, m, memory):
 
 def test_the_planner_switches_by_itself():
     fitted = planned(["lambda_min", "l2_discrepancy"], [1000, 20_000], "1.5GB")
-    assert [(unit.m, unit.dtype) for unit in fitted.tiled] == [(20_000, "float32")]
+    assert [(unit.m, unit.dtype) for unit in fitted.tiled] == [(20_000, "int32")]
     assert fitted.peak < 1.5e9
     left = {(c.m, c.names) for unit in fitted.units for job in unit.jobs for c in job.work.cells}
     assert left == {(1000, ("lambda_min", "l2_discrepancy")), (20_000, ("l2_discrepancy",))}

@@ -184,7 +184,8 @@ class Counter:
         by_unit, by_input, kinks = pack_signs(inputs.X, inputs.X32, W, lengths)
         if kinks and unless_kinked:
             return False
-        if self._differences is None and pairwise_is_faster(*inputs.X.shape, len(W) * len(self._totals)):
+        m, d = inputs.X.shape
+        if self._differences is None and pairwise_is_faster(m, d, len(W) * len(self._totals)):
             for total in self._totals:
                 _add_pairs(by_input, total)
             return True

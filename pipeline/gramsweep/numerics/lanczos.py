@@ -6,6 +6,7 @@ per call than a whole small cell. Here the residual is checked as soon as it cou
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import filterfalse
 from typing import NamedTuple
@@ -17,7 +18,8 @@ from . import dense
 from .compiled import helper, kernel, reads, writes
 
 
-class Stored(NamedTuple):
+@dataclass
+class Stored:
     """A matrix on the CPU, or the inverse of one whose Cholesky factor this is. Its iteration is compiled whole."""
 
     matrix: np.ndarray
@@ -142,7 +144,7 @@ def extreme(
     basis, state = np.empty((steps + 1, m)), np.zeros((3, max(steps, 3)))
     basis[0] = _start(m)
     if isinstance(operator, Stored):
-        value = _iterate(*operator, basis, state, both_ends, tolerance)
+        value = _iterate(operator.matrix, operator.inverse, basis, state, both_ends, tolerance)
     else:
         values = (_extend(basis, state, operator(basis[k]), k, both_ends, tolerance) for k in range(steps))
         value = next(filterfalse(math.isnan, values), math.nan)

@@ -8,8 +8,7 @@ from numba import boolean, float32, types, uint32
 from numba.core.cgutils import alloca_once_value, for_range
 
 from .compiled import kernel, reads, writes
-from .signs import aligned_words
-from .simd import intrinsic
+from .simd import aligned, intrinsic
 
 PANEL = 64  # columns summed at once: eight AVX2 registers, enough to hide the latency of their additions
 
@@ -96,7 +95,7 @@ class SparseBatch:
     def __init__(self, X: np.ndarray, W_T: np.ndarray, Z: np.ndarray, gradient_T: np.ndarray) -> None:
         starts = np.zeros((2, max(X.shape) + 1), np.uint32)
         picks, values = np.empty((2, X.size), np.uint32), np.empty((2, X.size), np.float32)
-        panel = aligned_words(max(X.shape), PANEL // 2).view(np.float32)
+        panel = aligned(max(X.shape), PANEL // 2, dtype=np.uint64).view(np.float32)
         self._lists = X, starts, picks, values
         self._forward = starts[0], picks[0], values[0], W_T, panel, Z, False
         self._backward = starts[1], picks[1], values[1], Z, panel, gradient_T, True

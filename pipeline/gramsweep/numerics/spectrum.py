@@ -19,8 +19,8 @@ _OF_ITSELF = 1e-7  # and of itself; the error is about the square of this
 class Semidefinite:
     """A positive semidefinite matrix that is built only if needed, with a known ceiling on its rank.
 
-    On the CPU, only its lower triangle is read. An eigenvalue at or below m·eps·λ_max is 0 on every route. `dual(m)` is a matrix of `rank` rows
-    with the same non-zero eigenvalues as the leading block of m.
+    On the CPU, only its lower triangle is read. An eigenvalue at or below m·eps·λ_max is 0 on every route.
+    `dual(m)` is a matrix of at most `rank` rows, with the same non-zero eigenvalues as the leading block of m.
     """
 
     def __init__(

@@ -32,7 +32,7 @@ def warm_up(device: str) -> None:
 
 @contextmanager
 def _heap_kept() -> Iterator[None]:
-    """Have new processes reuse freed matrices of up to 16 MB. Asking the system afresh costs as much as filling them."""
+    """Have new processes reuse freed matrices of up to 16 MB. Fresh pages cost as much as filling them."""
     added = {name: value for name, value in _HEAP.items() if name not in os.environ}
     os.environ.update(added)
     try:
@@ -80,11 +80,6 @@ _LOCAL = _OWN | {
 _BATCH = _OWN | {"distributed.scheduler.allowed-failures": 2}
 
 
-def _placing(fitted: Fit) -> dict[str, Any]:
-    """An idle worker that stole a task would copy its tiles, and has no room for them."""
-    return {"distributed.scheduler.work-stealing": False} if fitted.tiled else {}
-
-
 @contextmanager
 def local(fitted: Fit) -> Iterator[Connection]:
     """A cluster on this machine that lasts as long as the block.
@@ -96,7 +91,7 @@ def local(fitted: Fit) -> Iterator[Connection]:
     from distributed import Client, LocalCluster
 
     with (
-        dask.config.set(_LOCAL | _placing(fitted)),
+        dask.config.set(_LOCAL),
         _main_hidden(),
         LocalCluster(
             n_workers=fitted.workers,
@@ -123,7 +118,7 @@ def queued(file: JobFile, fitted: Fit, gpu: bool) -> Iterator[Connection]:
     from .batch import submitted
 
     with (
-        dask.config.set(_BATCH | _placing(fitted)),
+        dask.config.set(_BATCH),
         submitted(file, file.workers_per_job(gpu), fitted.slots // fitted.workers, _WORKERS) as (cluster, tend),
         Client(cluster, set_as_default=False) as client,
     ):

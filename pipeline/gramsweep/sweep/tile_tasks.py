@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ..numerics import hadamard, iterative, tiles, triangle
+from ..numerics import hadamard, held, iterative, preconditioner, tiles, triangle
 from ..numerics.backend import load
+from ..numerics.held import Held
 from ..quantities.cell import Network
 from ..quantities.strand import Family, Strand
 from .budget import share
 from .messages import Context, Kept
 from .tiling import Tiled
 from .work import Job, Todo
-
-Placed = tuple[int, int, np.ndarray]  # a tile, after the row and column at which it starts
 
 
 def limited(context: Context, job: Job, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -46,9 +45,8 @@ class Bench:
     def __reduce__(self) -> tuple[Any, ...]:
         return Bench, self._recipe
 
-    def placed(self, kind: str, i: int, j: int, K: np.ndarray) -> Placed:
-        tile = self.maker.tile(kind, i, j, K)
-        return i * self.unit.size, j * self.unit.size, tile / 2 if i == j else tile
+    def hold(self, kind: str, i: int, j: int, K: np.ndarray, dtype: str) -> Held:
+        return held.hold(self.maker.tile(kind, i, j, K), i * self.unit.size, j * self.unit.size, dtype)
 
     def pairs(self, panels: list[int]) -> Iterator[tuple[int, int, np.ndarray]]:
         """Each tile's indices and cosines."""
@@ -57,12 +55,12 @@ class Bench:
 
 @dataclass
 class Shard:
-    tiles: list[Placed] = field(default_factory=list)
+    tiles: list[Held] = field(default_factory=list)
     neighbours: dict[int, np.ndarray] = field(default_factory=dict)
 
     def __sizeof__(self) -> int:
         """Dask moves tasks to their data, and spills data, by this figure."""
-        return sum(tile.nbytes for _, _, tile in self.tiles)
+        return sum(tile.entries.nbytes for tile in self.tiles)
 
 
 def build(bench: Bench, panels: list[int], kind: str) -> Shard:
@@ -70,26 +68,42 @@ def build(bench: Bench, panels: list[int], kind: str) -> Shard:
     shard, size = Shard(), bench.unit.size
     for i in panels:
         height = len(bench.maker.rows(i))
-        best, found = np.full((height, tiles.NEIGHBOURS), -1.0), np.full((height, tiles.NEIGHBOURS), -1)
+        shape = height, preconditioner.NEIGHBOURS
+        best, found = np.full(shape, -1.0), np.full(shape, -1)
         for _, j, K in bench.pairs([i]):
-            tiles.keep_nearest(K, i * size, j * size, best, found)
-            top, left, tile = bench.placed(kind, i, j, K)
-            shard.tiles.append((top, left, tile.astype(bench.unit.dtype, copy=False)))
+            preconditioner.keep_nearest(K, i * size, j * size, best, found)
+            shard.tiles.append(bench.hold(kind, i, j, K, bench.unit.dtype))
         shard.neighbours[i] = np.c_[found, i * size + np.arange(height)]
     return shard
 
 
 def multiply(shard: Shard, V: np.ndarray) -> np.ndarray:
-    return tiles.multiply(shard.tiles, V)
+    return held.multiply(shard.tiles, V)
+
+
+def multiply_roughly(shard: Shard, scale: float, V: np.ndarray) -> np.ndarray:
+    return held.multiply_roughly(shard.tiles, scale, V)
 
 
 def multiply_exactly(bench: Bench, panels: list[int], kind: str, V: np.ndarray) -> np.ndarray:
-    return tiles.multiply((bench.placed(kind, *pair) for pair in bench.pairs(panels)), V)
+    return held.multiply((bench.hold(kind, *pair, "float64") for pair in bench.pairs(panels)), V)
+
+
+def rounding(shard: Shard) -> float:
+    """The most that an entry was moved. The two halves of a tile on the diagonal are rounded apart."""
+    return max(tile.step * (1 if tile.top != tile.left else 2) for tile in shard.tiles)
 
 
 def inverse_factor(bench: Bench, shard: Shard) -> dict[int, tuple[np.ndarray, np.ndarray]]:
     """For each panel, the columns and values of its rows of the preconditioner's factor."""
-    return {i: (near, bench.maker.inverse_factor(near)) for i, near in shard.neighbours.items()}
+    X, kernel, degree = bench.maker.X, bench.maker.law_kernel, bench.maker.degree
+    return {i: (near, preconditioner.regress(X, near, kernel, degree)) for i, near in shard.neighbours.items()}
+
+
+def first_columns(shard: Shard, scale: float, start: int, stop: int) -> dict[int, np.ndarray]:
+    """Some columns of the first tile of each panel, by the row at which it starts."""
+    firsts = (tile for tile in shard.tiles if not tile.left)
+    return {tile.top: tile.rough(scale if tile.top else scale / 2, slice(start, stop)) for tile in firsts}
 
 
 def describe(bench: Bench, panels: list[int], kind: str) -> np.ndarray:

@@ -18,7 +18,7 @@ from .work import Job, Todo, Work, arrange
 FEWEST_ROWS = 500  # below this, tiles save nothing
 FASTER_FROM = 15_000  # rows from which tiles are weighed against a dense matrix that fits
 _LARGEST_TILE = 2048
-_TYPES = ("float64", "float32")  # the first in which the tiles fit
+_TYPES = ("float64", "int32")  # the first in which the tiles fit
 # Dask starts to spill at 60% of a worker's limit in data, and at 70% in all.
 _IN_DATA, _IN_ALL = 0.58, 0.69
 

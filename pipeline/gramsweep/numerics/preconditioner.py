@@ -1,0 +1,92 @@
+"""A rough inverse of a Gram matrix too large to factor. It steers the solver, and cannot change what that finds.
+
+Regressing each input on its nearest earlier ones gives a sparse F with FᵀF ≈ G⁻¹ (Vecchia, 1988). In high dimensions
+each regression leaves a little of the smooth functions, and over all the inputs that adds up to hundreds of directions
+in which FᵀF is many times too large. Those are found, and solved for exactly (Mandel's balancing, 1993).
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numba import float64, int64
+
+from .backend import load
+from .coactivation import Points
+from .compiled import kernel, reads, writes
+from .iterative import Product, combined, overlaps
+from .moments import kernel_peak
+
+NEIGHBOURS = 100  # on MNIST, a third fewer steps than with 40
+COLUMNS = 256  # that are tried at once; each lot costs about thirty steps of the solver
+MOST_COLUMNS = 768
+_WORTH = 2.0  # how many times too large FᵀF must be on a lot's new directions, on average
+
+
+@kernel(reads(float64, 2), int64, int64, writes(float64, 2), writes(int64, 2))
+def keep_nearest(K: np.ndarray, top: int, left: int, best: np.ndarray, found: np.ndarray) -> None:
+    """Keep each row's earlier inputs of largest |cosine|, in descending order, given one more tile."""
+    count = best.shape[1]
+    for i in range(len(K)):
+        row, values, places = K[i], best[i], found[i]
+        for j in range(min(len(row), top + i - left)):
+            if abs(row[j]) > values[count - 1]:
+                at = count - 1
+                while at > 0 and values[at - 1] < abs(row[j]):
+                    values[at], places[at] = values[at - 1], places[at - 1]
+                    at -= 1
+                values[at], places[at] = abs(row[j]), left + j
+
+
+def regress(X: np.ndarray, neighbours: np.ndarray, law_kernel: str, degree: int) -> np.ndarray:
+    """Some rows of F. `neighbours` lists earlier inputs, with −1 for none, and then the input itself."""
+    cpu, values = load("cpu"), np.zeros(neighbours.shape)
+    ridge = 1e-13 * kernel_peak(X.shape[1], degree)  # only so that duplicates have a row; G itself gets none
+    for row, near in zip(values, neighbours, strict=True):
+        known = near >= 0
+        local = Points(cpu, X[near[known]]).limit(law_kernel, degree)
+        local.ravel()[:: len(local) + 1] += ridge
+        factor, valid = cpu.cholesky(local, len(local))
+        last = np.zeros(len(local))
+        last[-1] = 1
+        column = cpu.solver(factor, valid)(last) if valid == len(local) else last
+        row[known] = column / np.sqrt(column[-1])
+    return values
+
+
+def _whitener(gram: np.ndarray, least: float) -> np.ndarray:
+    """Combinations that make a Gram matrix the identity, leaving out those of squared length below `least`."""
+    values, turn = np.linalg.eigh((gram + gram.T.astype(float)) / 2)
+    return (turn[:, values > least] / np.sqrt(values[values > least])).T.astype(gram.dtype)
+
+
+def balanced(factor: Any, lots: Iterable[np.ndarray], product: Callable[[np.ndarray], np.ndarray]) -> Product:
+    """The rough inverse, given F, lots of the matrix's first rows, and its products, both in float32.
+
+    An exact F would take those rows to vectors that end where they do. Whatever else is left is F's error.
+    """
+    m, size = factor.shape[0], 0
+    F = factor.astype(np.float32)
+    found, coarse, images = (np.empty((MOST_COLUMNS, m), np.float32) for _ in range(3))
+    for lot in lots:
+        Q = (F @ lot.T).T
+        for _ in range(2):
+            Q = Q - (Q @ found[:size].T) @ found[:size]
+            gram = Q @ Q.T
+            Q = _whitener(gram, 1e-6 * gram.trace()) @ Q
+        Z = np.ascontiguousarray((F.T @ Q.T).T)
+        if not len(Z) or not np.vdot(Z, AZ := product(Z)) > _WORTH * len(Z):
+            break
+        new = slice(size, size + len(Z))
+        found[new], coarse[new], images[new], size = Q, Z, AZ, new.stop
+    del found, F
+    turn = _whitener(coarse[:size] @ images[:size].T, 0.5)
+    coarse = turn @ coarse[:size]
+    images = turn @ images[:size]
+
+    def apply(R: np.ndarray) -> np.ndarray:
+        solved = overlaps(R, coarse)
+        rest = (factor.T @ (factor @ (R - combined(solved, images)).T)).T
+        return rest + combined(solved - overlaps(rest, images), coarse)
+
+    return apply
