@@ -1,6 +1,6 @@
 """Matrices on tiles: python benchmarks/large.py [agreement] [small_workers] [mnist]
 
-MNIST must be in data/mnist/. The `mnist` section takes about a quarter of an hour on two cores.
+MNIST must be in data/mnist/. The `mnist` section takes about ten minutes on two cores.
 """
 
 import sys
@@ -65,14 +65,14 @@ def small_workers(folder):
 
 
 def mnist(folder):
-    """Two workers limited to 8 GB each."""
+    """Two workers, whose limit calls for tiles at both sizes."""
     rate = product_rate(4000)
     print(f"float64 products: {rate / 1e9:.0f} × 10⁹ operations a second\n")
     table(["m", "Variable", "Value", "Error", "Time", "Peak of all processes", "m³/3 would take"], [])
-    for m in 60_000, 15_000:
+    for m, limit in (60_000, "8GB"), (15_000, "2GB"):
         for name in "lambda_min", "lambda_min_limit":
             settings = [f"inputs.path={MNIST['path']!r}", f"grid.m={m}", f"quantities={[name, name + '_error']}"]
-            measured, found = timed(folder, f"{name}{m}", settings, "--workers", 2, "--memory-limit", "8GB")
+            measured, found = timed(folder, f"{name}{m}", settings, "--workers", 2, "--memory-limit", limit)
             values = f"{found[name].item():.7g} | {found[name + '_error'].item():.0e}"
             costs = f"{measured.seconds:.0f} s | {measured.total / 1e9:.1f} GB | {m**3 / 3 / rate:.0f} s"
             print(f"| {m:,} | `{name}` | {values} | {costs} |", flush=True)

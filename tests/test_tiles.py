@@ -2,19 +2,22 @@
 
 import os
 import signal
+from functools import partial
 
 import numpy as np
 import pytest
 import xarray as xr
+from distributed import Client
 from rich.console import Console
+from scipy.sparse import csr_array
 
 import gramsweep
 import slow
 from gramsweep.analysis import evaluate
-from gramsweep.numerics import held, iterative, tiles
+from gramsweep.numerics import held, iterative, preconditioner, tiles
 from gramsweep.quantities import QUANTITIES
 from gramsweep.report import findings
-from gramsweep.sweep import spec, tiling
+from gramsweep.sweep import floor, spec, tiling
 from gramsweep.sweep.floor import Floor
 from gramsweep.sweep.plan import make_plan
 from gramsweep.sweep.sizing import Resources, fit
@@ -65,6 +68,60 @@ def test_tiles_are_blocks_of_the_dense_matrix(kind, degree, subgradient, keep):
     np.testing.assert_allclose(product, V @ expected, atol=1e-12 * G_n.max())
 
 
+def test_rounding_is_unbiased_even_when_every_entry_is_alike():
+    tile = np.full((500, 500), 0.3)
+    tile[0, 0] = 1
+    rounded = held.hold(tile, 500, 0, "int32")
+    errors = (rounded.entries * rounded.unit - tile) / rounded.step
+    assert abs(errors).max() < 1
+    assert abs(errors.mean()) < 5 * 0.5 / 500
+    assert np.linalg.norm(errors, 2) < 2 * 0.5 * np.sqrt(500) * 1.1  # as for independent errors
+    assert np.array_equal(held.hold(tile, 500, 0, "int32").entries, rounded.entries)
+
+
+def solved(A, dtype, rough_inverse):
+    """The solver's estimate for a matrix held as one tile, and how many products and exact passes it took."""
+    calls, tile = [], held.hold(A, 0, 0, dtype)
+
+    def product(V):
+        calls.append("held")
+        return held.multiply([tile], V)
+
+    def exact(V):
+        calls.append("exact")
+        return V @ A
+
+    solver = iterative.Smallest(len(A), np.linalg.norm(A, 2), product, 2 * tile.step, exact)
+    return solver.iterate(rough_inverse), calls.count("held"), calls.count("exact")
+
+
+@pytest.mark.parametrize(("d", "passes"), [(2, 1), (30, 0)])
+def test_an_exact_pass_is_made_only_if_rounding_could_matter(d, passes):
+    A = slow.limit(slow.unit(np.random.default_rng(d).standard_normal((300, d))))
+    inverse, values = np.linalg.inv(A), np.linalg.eigvalsh(A)
+    found, _, made = solved(A, "int32", lambda R: R @ inverse)
+    assert made == passes
+    assert abs(found.value - values[0]) <= found.error + np.sqrt(len(A)) * np.finfo(float).eps * values[-1]
+    assert found.error <= max(1e-6 * values[0], len(A) * np.finfo(float).eps * values[-1])
+
+
+@pytest.mark.parametrize("dtype", ["int32", "float64"])
+def test_balancing_saves_steps_and_changes_no_value(monkeypatch, dtype):
+    X = slow.unit(np.abs(np.random.default_rng(0).standard_normal((900, 12))))
+    A, best, near = gramsweep.gram_limit(X), np.full((900, 6), -1.0), np.full((900, 6), -1)
+    preconditioner.keep_nearest(X @ X.T, 0, 0, best, near)
+    near = np.c_[near, np.arange(900)]
+    entries = preconditioner.regress(X, near, "uniform", 1).ravel()
+    factor = csr_array((entries, np.maximum(near, 0).ravel(), 7 * np.arange(901)), A.shape)
+    tile, expected, steps = held.hold(1e60 * A, 0, 0, dtype), np.linalg.eigvalsh(A)[0], []
+    for lots in [], [tile.rough(1e60 / 2, slice(start, start + 64)).T for start in (0, 64, 128)]:
+        rough_inverse = preconditioner.balanced(factor, lots, partial(held.multiply_roughly, [tile], 1e60))
+        found, products, _ = solved(A, dtype, rough_inverse)
+        assert found.value == pytest.approx(expected, rel=1e-6)
+        steps.append(products)
+    assert steps[1] < 0.8 * steps[0]
+
+
 def test_every_variable_that_tiles_offer(both):
     dense, found = both({"quantities": ON_TILES, "grid": {"d": 12, "m": 301, "n": 2000}}, "float64")
     assert_extremes_agree(dense, found)
@@ -83,7 +140,9 @@ def test_every_variable_that_tiles_offer(both):
         {"grid": {"d": 6, "m": 280, "n": [40, 900], "degree": 2, "distribution": "ragged"}},
     ],
 )
-def test_rounded_tiles_are_finished_in_float64(both, sweep):
+def test_rounded_tiles_agree_with_the_dense_path(both, sweep, monkeypatch):
+    monkeypatch.setattr(preconditioner, "COLUMNS", 8)  # so that matrices this small are balanced too
+    monkeypatch.setattr(preconditioner, "_WORTH", 0)
     own = {"ragged": {"sampler": "samplers:ragged"}}
     assert_extremes_agree(*both(sweep | {"quantities": EXTREMES, "distributions": own}))
 
@@ -118,6 +177,26 @@ def test_a_worker_lost_mid_solve_costs_only_time(both, monkeypatch):
     monkeypatch.setattr(Floor, "product", sabotaged)
     assert_extremes_agree(*both({"quantities": EXTREMES, "grid": {"d": 5, "m": 400, "n": 3000}}))
     assert len(calls) > 30
+
+
+def test_a_users_cluster_keeps_tiles_in_place_and_outlives_a_worker(both, monkeypatch):
+    sweep = {"quantities": EXTREMES, "grid": {"d": 5, "m": 700, "n": 3000}}
+    dense, _ = both(sweep)
+    product, holders = Floor.product, []
+
+    def watched(self, kind, V):
+        result = product(self, kind, V)
+        holders.append([list(workers) for workers in self.client.who_has(list(self._held.values())).values()])
+        if len(holders) == 30:
+            self.client.retire_workers(holders[-1][0])  # and none takes its place
+        return result
+
+    monkeypatch.setattr(Floor, "product", watched)
+    monkeypatch.setattr(floor, "_REPLACEMENT", 0.1)
+    with Client(n_workers=2, threads_per_worker=2, dashboard_address="127.0.0.1:0", set_as_default=False) as client:
+        assert_extremes_agree(dense, gramsweep.run(sweep, "own.zarr", client))
+    assert all(len(workers) == 1 for shards in holders for workers in shards)
+    assert [len({workers[0] for workers in holders[at]}) for at in (29, -1)] == [2, 1]
 
 
 def planned(quantities, m, memory):

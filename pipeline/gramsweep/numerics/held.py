@@ -59,24 +59,26 @@ def _multiply(tile: np.ndarray, top: int, left: int, unit: float, V: np.ndarray,
     V has an even number of rows. Two of them meet four of the tile's at a time, which is nearly as fast as memory.
     """
     height, width = tile.shape
+    last, quarter = height - 1, (height + 3) // 4
     for k in range(0, len(V), 2):
         u, v = V[k][left : left + width], V[k + 1][left : left + width]
         x, y, own, sums = np.zeros(width), np.zeros(width), np.zeros((2, height + 3)), np.zeros((2, height + 3))
         own[:, :height] = V[k : k + 2, top : top + height]
-        for i in range(0, height, 4):
-            # Rows past the end repeat the last one, with a factor of zero.
-            last = height - 1
-            a, b, c, d = tile[i], tile[min(i + 1, last)], tile[min(i + 2, last)], tile[min(i + 3, last)]
-            ua, ub, uc, ud = own[0, i], own[0, i + 1], own[0, i + 2], own[0, i + 3]
-            va, vb, vc, vd = own[1, i], own[1, i + 1], own[1, i + 2], own[1, i + 3]
+        for i in range(quarter):
+            # A row from each quarter makes four unbroken streams. Rows past the end repeat the last, times zero.
+            rows = i, i + quarter, i + 2 * quarter, i + 3 * quarter
+            a, b, c, d = tile[i], tile[min(rows[1], last)], tile[min(rows[2], last)], tile[min(rows[3], last)]
+            ua, ub, uc, ud = own[0, i], own[0, rows[1]], own[0, rows[2]], own[0, rows[3]]
+            va, vb, vc, vd = own[1, i], own[1, rows[1]], own[1, rows[2]], own[1, rows[3]]
             xa = xb = xc = xd = ya = yb = yc = yd = 0.0
             for j in range(width):
-                xa, xb, xc, xd = xa + a[j] * u[j], xb + b[j] * u[j], xc + c[j] * u[j], xd + d[j] * u[j]
-                ya, yb, yc, yd = ya + a[j] * v[j], yb + b[j] * v[j], yc + c[j] * v[j], yd + d[j] * v[j]
-                x[j] += a[j] * ua + b[j] * ub + c[j] * uc + d[j] * ud
-                y[j] += a[j] * va + b[j] * vb + c[j] * vc + d[j] * vd
-            sums[0, i], sums[0, i + 1], sums[0, i + 2], sums[0, i + 3] = xa, xb, xc, xd
-            sums[1, i], sums[1, i + 1], sums[1, i + 2], sums[1, i + 3] = ya, yb, yc, yd
+                p, q, r, s, uj, vj = a[j], b[j], c[j], d[j], u[j], v[j]
+                xa, xb, xc, xd = xa + p * uj, xb + q * uj, xc + r * uj, xd + s * uj
+                ya, yb, yc, yd = ya + p * vj, yb + q * vj, yc + r * vj, yd + s * vj
+                x[j] += p * ua + q * ub + r * uc + s * ud
+                y[j] += p * va + q * vb + r * vc + s * vd
+            sums[0, i], sums[0, rows[1]], sums[0, rows[2]], sums[0, rows[3]] = xa, xb, xc, xd
+            sums[1, i], sums[1, rows[1]], sums[1, rows[2]], sums[1, rows[3]] = ya, yb, yc, yd
         out[k : k + 2, top : top + height] += unit * sums[:, :height]
         out[k, left : left + width] += unit * x
         out[k + 1, left : left + width] += unit * y

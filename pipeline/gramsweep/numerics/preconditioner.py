@@ -20,6 +20,7 @@ from .moments import kernel_peak
 NEIGHBOURS = 100  # on MNIST, a third fewer steps than with 40
 COLUMNS = 256  # that are tried at once; each lot costs about thirty steps of the solver
 MOST_COLUMNS = 768
+_LEAST = 0.05  # added where FᵀF errs, over the matrix's diagonal: on the very smoothest functions it is far too small
 _WORTH = 2.0  # how many times too large FᵀF must be on a lot's new directions, on average
 
 
@@ -65,7 +66,7 @@ def balanced(factor: Any, lots: Iterable[np.ndarray], product: Callable[[np.ndar
 
     An exact F would take those rows to vectors that end where they do. Whatever else is left is F's error.
     """
-    m, size = factor.shape[0], 0
+    m, size, least = factor.shape[0], 0, 0.0
     F = factor.astype(np.float32)
     found, coarse, images = (np.empty((MOST_COLUMNS, m), np.float32) for _ in range(3))
     for lot in lots:
@@ -77,6 +78,7 @@ def balanced(factor: Any, lots: Iterable[np.ndarray], product: Callable[[np.ndar
         Z = np.ascontiguousarray((F.T @ Q.T).T)
         if not len(Z) or not np.vdot(Z, AZ := product(Z)) > _WORTH * len(Z):
             break
+        least = least or _LEAST / float(lot.diagonal().mean())
         new = slice(size, size + len(Z))
         found[new], coarse[new], images[new], size = Q, Z, AZ, new.stop
     del found, F
@@ -86,7 +88,8 @@ def balanced(factor: Any, lots: Iterable[np.ndarray], product: Callable[[np.ndar
 
     def apply(R: np.ndarray) -> np.ndarray:
         solved = overlaps(R, coarse)
-        rest = (factor.T @ (factor @ (R - combined(solved, images)).T)).T
+        R = R - combined(solved, images)
+        rest = (factor.T @ (factor @ R.T)).T + least * R
         return rest + combined(solved - overlaps(rest, images), coarse)
 
     return apply

@@ -87,7 +87,8 @@ def _seconds(d: int, cells: list[Todo]) -> float:
             if passes := STEPS[name].tile_passes:
                 of_weights = "n" in STEPS[name].axes
                 making = cell.m**2 * (4e-9 + 3e-11 * d) + of_weights * 2 * counting_seconds("cpu", size)
-                solving = STEPS[name].tile_products * (0.02 + 1.3e-10 * cell.m**2)
+                solving = STEPS[name].tile_products * (0.04 + 4e-6 * cell.m + 1.3e-10 * cell.m**2)
+                solving += name.endswith("smallest") * cell.m * (3e-4 + 3e-7 * d)  # the preconditioner
                 once[name, cell.degree, of_weights and (cell.n, cell.distribution)] = passes * making + solving
     return 1 + sum(once.values())
 
@@ -98,7 +99,7 @@ def _tiled(problem: Problem, job: Job, cells: list[Todo], room: Room) -> Tiled:
     n = max((cell.n for cell in cells if "counts" in cell.steps), default=0)
     signs = max((m * cell.n / 4 for cell in cells if "counts" in cell.steps and _keeps_signs(m, cell.n)), default=0)
     whole = 4 * n * d * any(not problem.laws[cell.distribution].unit_rows for cell in cells)
-    per_task = 8 * (5 * size**2 + 4 * min(n * d, max(1 << 20, 4096 * d)) + whole) + 20e6
+    per_task = 8 * (5 * size**2 + 4 * min(n * d, max(1 << 20, 4096 * d)) + whole) + 2000 * m + 20e6
     working = (8 + 4 * bool(n)) * m * d + signs + 8 * bool(signs) * n * d + per_task * room.slots / room.workers
     entries = m * (m + size) / 2 / room.workers + size * m / 8  # shards are not quite equal
     spare = min(_IN_DATA * room.limit, _IN_ALL * room.limit - room.resident - working)
