@@ -48,7 +48,7 @@ def both_sizes(label, measure):
 
 
 def both_table(first, rows):
-    print(f"Small is {SMALL}; large is {LARGE}.\n")
+    print(f"(d, m, n) is {SMALL[:3]} when small and {LARGE[:3]} when large.\n")
     table([first, "Small", "Ratio", "Large", *COLUMNS[1:], "Peak", "Error"], rows)
 
 
@@ -112,21 +112,25 @@ def array_cases():
     def rows(count, d):
         return plain.unit(rng.standard_normal((count, d)))
 
-    for d, m, n, degree in [
-        *(
-            (d, m, n, 1)
-            for d, m, n in [(3, 200, 10), (10, 200, 200), (784, 200, 200), (784, 200, 5000), (5, 200, 50_000)]
-        ),
-        *((d, m, n, 1) for d, m, n in [(50, 3001, 30), (11, 3001, 50_001), (784, 3001, 20_001)]),
-        *((d, m, n, degree) for degree in (2, 3) for d, m, n in [(10, 200, 200), (300, 200, 3000), (11, 2001, 10_001)]),
-    ]:
+    small = [(d, m, n, 1) for m in (200, 500) for d, n in [(3, 10), (10, 200), (784, 200), (784, 5000), (5, 50_000)]]
+    large = [(50, 3001, 30, 1), (11, 3001, 50_001, 1), (784, 3001, 20_001, 1), (11, 2001, 10_001, 2)]
+    higher = [(10, 200, 200, 2), (10, 500, 200, 2), (300, 200, 3000, 3), (300, 500, 3000, 3), (300, 2001, 3000, 3)]
+    for d, m, n, degree in small + large + higher:
         X, W = rows(m, d), rows(n, d)
         floor = plain.floor({"cosines", "counts"}, d, m, n, degree)
         yield "gram", f"{d}, {m}, {n}", degree, gramsweep.gram, plain.gram, (X, W, degree), floor
-    for d, m, degree in (3, 200, 1), (784, 200, 1), (11, 5001, 1), (784, 5001, 1), (11, 200, 2), (11, 5001, 3):
+    for d, m, degree in (
+        (3, 200, 1),
+        (784, 200, 1),
+        (784, 500, 1),
+        (11, 5001, 1),
+        (784, 5001, 1),
+        (11, 200, 2),
+        (11, 5001, 3),
+    ):
         floor = plain.floor({"cosines", "limit"}, d, m, 0, degree)
         yield "gram_limit", f"{d}, {m}, –", degree, gramsweep.gram_limit, plain.gram_limit, (rows(m, d), degree), floor
-    for d, n in (3, 200), (784, 200), (5, 30_001), (100, 20_001), (784, 10_001):
+    for d, n in (3, 200), (784, 200), (784, 500), (5, 30_001), (100, 20_001), (784, 10_001):
         twins = gramsweep.l2_discrepancy, plain.baseline.l2_discrepancy
         yield "l2_discrepancy", f"{d}, –, {n}", 1, *twins, (rows(n, d),), plain.floor({"pairs"}, d, 0, n)
     for d, m, n, _ in SMALL, LARGE:

@@ -107,6 +107,11 @@ def test_an_input_orthogonal_to_every_weight_has_the_subgradient_squared():
     assert gramsweep.gram([[0, 0, 1]], [[1, 0, 0], [0, 2, 0]], subgradient=0.5).item() == 0.25
 
 
+def test_slopes_that_overflow_are_refused():
+    with pytest.raises(gramsweep.InputError, match="overflowed"):
+        gramsweep.gram([[1, 0], [0, 1]], [[1e200, 1]], degree=3)
+
+
 def test_rows_of_extreme_length_keep_their_direction():
     X, W = draw(2, 9, 40, 5)
     assert np.array_equal(gramsweep.gram(X, W * 2.0**600), gramsweep.gram(X, W * 2.0**-600))

@@ -90,6 +90,21 @@ def test_long_tables_read_as_short_ones_do(form, oddity):
     assert np.array_equal(found, np.r_[X, X[[1] * 251]])
 
 
+@pytest.mark.parametrize("before", [3, 300])
+@pytest.mark.parametrize("after", [2, 20_000])
+def test_a_stray_quote_loses_no_rows(before, after):
+    row = "1.5,2.5,cat\n"
+    with pytest.raises(InputError, match=rf"line {before + 2}\b.* quote"):
+        read_rows(written("a,b,l\n" + row * before + '1.5,2.5,"big cat\n' + row * after), "a:b")
+    closed = "a,b,l\n" + row * before + '1.5,2.5,"big\ncat"\n' + row * after
+    assert read_rows(written(closed), "a:b").shape == (before + 1 + after, 2)
+
+
+def test_a_padded_quote_cannot_fill_out_a_short_row():
+    with pytest.raises(InputError, match="line 302 does not have the 4 columns"):
+        read_rows(written("a, s, t, b\n" + "1.5, x, y, 2.5\n" * 300 + '1.5, "x, y", 2.5\n'), ["a", "b"])
+
+
 def test_pandas_numbered_header_over_pixels():
     pixels = np.random.default_rng(0).integers(0, 256, (20, 16))
     assert np.array_equal(read_rows(written(pd.DataFrame(pixels).to_csv(index=False))), pixels)

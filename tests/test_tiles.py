@@ -3,6 +3,7 @@
 import os
 import signal
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,7 +18,8 @@ from gramsweep.analysis import evaluate
 from gramsweep.numerics import held, iterative, preconditioner, tiles
 from gramsweep.quantities import QUANTITIES
 from gramsweep.report import findings
-from gramsweep.sweep import floor, spec, tiling
+from gramsweep.sweep import spec, tiling
+from gramsweep.sweep.cluster import Connection
 from gramsweep.sweep.floor import Floor
 from gramsweep.sweep.plan import make_plan
 from gramsweep.sweep.sizing import Resources, fit
@@ -192,11 +194,17 @@ def test_a_users_cluster_keeps_tiles_in_place_and_outlives_a_worker(both, monkey
         return result
 
     monkeypatch.setattr(Floor, "product", watched)
-    monkeypatch.setattr(floor, "_REPLACEMENT", 0.1)
     with Client(n_workers=2, threads_per_worker=2, dashboard_address="127.0.0.1:0", set_as_default=False) as client:
         assert_extremes_agree(dense, gramsweep.run(sweep, "own.zarr", client))
     assert all(len(workers) == 1 for shards in holders for workers in shards)
     assert [len({workers[0] for workers in holders[at]}) for at in (29, -1)] == [2, 1]
+
+
+def test_a_queue_is_tended_while_tiles_wait_for_workers():
+    workers = {}
+    crew = SimpleNamespace(slots=lambda: workers.update({len(workers): 1}))  # each look brings a worker
+    Connection(SimpleNamespace(nthreads=lambda: workers), crew).await_workers(2, 60)
+    assert len(workers) == 2
 
 
 def planned(quantities, m, memory):

@@ -78,7 +78,10 @@ def gram(X: ArrayLike, W: ArrayLike, degree: int = 1, *, subgradient: float = 0.
     total = backend.xp.zeros((len(X), len(X)))
     tally = Tally(points, degree, float(subgradient), [total])
     tally.add(W, unit_rows=False)
-    tally.finish()
+    try:
+        tally.finish()
+    except FloatingPointError as error:
+        raise InputError(f"{error}.") from None
     return _finished(backend.to_host(backend.weigh(points.K, total, float(len(W)), total)), lengths, degree)
 
 

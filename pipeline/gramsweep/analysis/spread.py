@@ -47,6 +47,7 @@ def on_tiles(problem: Problem, size: Size, distribution: str, names: list[str]) 
     if not fitted.tiled:
         yield Evaluator(problem, size.degree)
         return
-    with cluster.local(fitted) as (client, *_), dask.config.set(cluster.LARGE_GRAPHS):
-        context = client.submit(graph.call, "identity", Context(problem, fitted.budget, "", None), pure=False)
-        yield _Spread(problem, size.degree, Runner(client, problem, context, fitted.tiled[0], {}))
+    with cluster.local(fitted) as connection, dask.config.set(cluster.LARGE_GRAPHS):
+        context = Context(problem, fitted.budget, "", None)
+        sent = connection.client.submit(graph.call, "identity", context, pure=False)
+        yield _Spread(problem, size.degree, Runner(connection, problem, sent, fitted.tiled[0], {}))

@@ -1,5 +1,6 @@
 """Sums of σ′(w·x_i)σ′(w·x_j) over weights, from which G_n follows, and their limit k."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from .backend import Array, Backend
 from .lazy import lazy
 from .moments import kernel_peak
-from .rows import EPS, ordinary_lengths, polar
+from .rows import EPS, OVERFLOW, ordinary_lengths, polar
 
 
 def for_law(k: Array, name: str, d: int, degree: int, on_diagonal: bool) -> Array:
@@ -117,6 +118,8 @@ class Tally:
     def finish(self) -> None:
         if self._counter is not None:
             self._counter.finish()
+        if self._degree > 1 and self._dense is not None and not math.isfinite(float(self._dense.diagonal().max())):
+            raise FloatingPointError(OVERFLOW)
         if self._dense is not None and len(self._totals) > 1:
             for total in self._totals:
                 total += self._dense

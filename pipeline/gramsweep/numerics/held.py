@@ -90,7 +90,7 @@ _MULTIPLY = {np.dtype(str(t)): kernel(reads(t, 2), *_ARGUMENTS, reorder=True)(_m
 
 def multiply(tiles: Iterable[Held], V: np.ndarray) -> np.ndarray:
     """These tiles' part of V·A, for vectors as rows."""
-    even = np.pad(V, ((0, len(V) % 2), (0, 0)))
+    even = np.ascontiguousarray(np.pad(V, ((0, len(V) % 2), (0, 0))))
     out = np.zeros(even.shape)
     for tile in tiles:
         _MULTIPLY[tile.entries.dtype](*tile, even, out)

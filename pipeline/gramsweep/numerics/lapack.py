@@ -45,8 +45,8 @@ def _lower(A: np.ndarray, m: int) -> np.ndarray:
 
 
 def tridiagonal_eigenvalues(diagonal: np.ndarray, below: np.ndarray) -> np.ndarray:
-    """Ascending. Both arguments are overwritten."""
-    if _sterf(len(diagonal), diagonal, below):
+    """Ascending, or not finite if the matrix is not. Both arguments are overwritten."""
+    if np.isfinite(diagonal).all() and _sterf(len(diagonal), diagonal, below):
         raise np.linalg.LinAlgError("the eigenvalues did not converge")
     return diagonal
 

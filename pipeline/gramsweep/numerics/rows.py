@@ -5,6 +5,7 @@ import sys
 import numpy as np
 
 EPS = sys.float_info.epsilon
+OVERFLOW = "the Gram matrix overflowed; scale the weights down or lower the degree"
 
 
 def margin(m: int) -> float:

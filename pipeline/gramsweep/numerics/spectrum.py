@@ -8,9 +8,8 @@ import numpy as np
 from .backend import Array, Backend, load
 from .lanczos import Tolerance, extreme
 from .lazy import lazy
-from .rows import EPS, margin
+from .rows import EPS, OVERFLOW, margin
 
-_OVERFLOW = "the Gram matrix overflowed; scale the weights down or lower the degree"
 _DUAL_BELOW = 0.8  # the ratio of rank to rows
 _OF_LARGEST = 2e-13  # an iterative eigenvalue's residual, as a fraction of the largest eigenvalue
 _OF_ITSELF = 1e-7  # and of itself; the error is about the square of this
@@ -109,7 +108,7 @@ class Semidefinite:
         factor, valid = self.factor
         low, high = self.size(m)
         if not math.isfinite(high):
-            raise FloatingPointError(_OVERFLOW)
+            raise FloatingPointError(OVERFLOW)
         if m > valid:  # Cholesky breaks down only within rounding of a singular matrix
             return 0.0
         inverse = extreme(self.backend.solver(factor, m), m, Tolerance(_OF_ITSELF, 0.0, _OF_LARGEST * low), False)
@@ -131,7 +130,7 @@ class Semidefinite:
 def _all_eigenvalues(backend: Backend, A: Array, m: int) -> np.ndarray:
     values = backend.eigenvalues(A, m)
     if not np.isfinite(values).all():
-        raise FloatingPointError(_OVERFLOW)
+        raise FloatingPointError(OVERFLOW)
     return values
 
 

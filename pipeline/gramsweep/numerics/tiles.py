@@ -75,8 +75,9 @@ class TileMaker:
 
     def _counting(self, i: int) -> Inputs:
         if i not in self._inputs:
-            self._inputs[i] = Inputs(self.rows(i), cpu.cosines(self.rows(i)))
-            _ = self._inputs[i].parents  # which lets the cosines go
+            inputs = Inputs(self.rows(i), cpu.cosines(self.rows(i)))
+            _ = inputs.parents  # which lets the cosines go, and so comes before other threads can see it
+            self._inputs[i] = inputs
         return self._inputs[i]
 
     def _packed(self, i: int, batch: int, U: np.ndarray, lengths: np.ndarray) -> Signs:

@@ -37,16 +37,24 @@ class Record(NamedTuple):
         return fields
 
 
+def _is_row(fields: list[str], width: int) -> bool:
+    """Whether a line within quotes looks like data, and not like more of a long text."""
+    return len(fields) >= width and any(_NUMBER.fullmatch(field.strip()) for field in fields)
+
+
 def _records(lines: Sequence[str], delimiter: str) -> Iterator[Record]:
     """The lines that are not blank, split."""
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    reader, read = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 0
     try:
         for fields in reader:
+            if reader.line_num > read + 1 and _is_row(lines[read + 1].split(delimiter), len(fields)):
+                raise ValueError(f'line {read + 1} opens a quote (") that takes in the rows below. Close or remove it.')
+            read = reader.line_num
             # In a file of one column, pandas writes a missing value as "".
             if any(map(str.strip, fields)) or lines[reader.line_num - 1].strip() == '""':
                 yield Record(reader.line_num, fields)
     except csv.Error as error:
-        raise ValueError(f"line {reader.line_num}: {error}") from None
+        raise ValueError(f"line {read + 1}: {error}. It may open a quote and not close it.") from None
 
 
 def _body(head: list[Record]) -> list[Record]:
@@ -142,11 +150,14 @@ def _number(record: Record, j: int, name: str, commas: bool) -> float:
         raise ValueError(f"line {record.line}, column {name!r}: {fault}. Remove or mend that line.") from None
 
 
-def _regular(text: str, delimiter: str, width: int, chosen: list[int], commas: bool, out: np.ndarray) -> int | None:
+def _regular(
+    lines: list[str], delimiter: str, width: int, chosen: list[int], commas: bool, out: np.ndarray
+) -> int | None:
     """Read plain rows of numbers into `out`, at speed. Say how many, or None if a line needs a closer look."""
     from pyarrow import ArrowInvalid, BufferReader, csv, float64
 
-    if "#" in text or (delimiter == " " and len(chosen) < width):  # comments and padding could pass for data
+    text = "".join(lines)
+    if "#" in text or ' "' in text or (delimiter == " " and len(chosen) < width):  # Arrow knows no comments or padding
         return None
     names, count = [str(j) for j in range(width)], 0
     wanted = [names[j] for j in chosen]
@@ -166,7 +177,7 @@ def _regular(text: str, delimiter: str, width: int, chosen: list[int], commas: b
             count += len(batch)
     except ArrowInvalid:
         return None
-    return count
+    return count if count == len(lines) - lines.count("\n") else None  # or a quote has taken in some
 
 
 def delimited(data: bytes, request: Request) -> np.ndarray:
@@ -198,7 +209,7 @@ def delimited(data: bytes, request: Request) -> np.ndarray:
     values, count, width = np.empty((len(lines), len(chosen))), 0, len(names)
     for record in chain(head[start:], records):
         if len(head) == _HEAD and not margins and record is head[-1]:
-            tail = "".join(lines[head[-2].line :])
+            tail = lines[head[-2].line :]
             if rows := _regular(tail, delimiter, width, chosen, commas, values[count:]):
                 count += rows
                 break

@@ -4,6 +4,7 @@ import logging
 import multiprocessing
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 _START_METHOD = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
+GATHERING = 600.0  # seconds that a queue may take to give all its workers
 _HEAP = {"MALLOC_MMAP_THRESHOLD_": str(1 << 24), "MALLOC_TRIM_THRESHOLD_": str(1 << 26)}  # for glibc
 
 
@@ -58,6 +60,15 @@ class Connection(NamedTuple):
     client: "Client"
     crew: Crew | None  # none for workers forked here
     depth: int = 2  # tasks to keep submitted for each that can run
+    succession: float = 10.0  # seconds in which a lost worker is likely to be replaced
+
+    def await_workers(self, count: int, patience: float) -> None:
+        """Wait for this many workers or, after `patience` seconds, for any. A queue's ended jobs are replaced."""
+        until = time.monotonic() + patience
+        while len(self.client.nthreads()) < (count if time.monotonic() < until else 1):
+            if self.crew:
+                self.crew.slots()
+            time.sleep(0.2)
 
 
 LARGE_GRAPHS: dict[str, Any] = {"distributed.admin.large-graph-warning-threshold": "1PB"}  # files' data is meant
@@ -122,7 +133,7 @@ def queued(file: JobFile, fitted: Fit, gpu: bool) -> Iterator[Connection]:
         submitted(file, file.workers_per_job(gpu), fitted.slots // fitted.workers, _WORKERS) as (cluster, tend),
         Client(cluster, set_as_default=False) as client,
     ):
-        yield Connection(client, Crew(client, gpu, tend).muster())
+        yield Connection(client, Crew(client, gpu, tend).muster(), succession=GATHERING)
 
 
 @contextmanager

@@ -9,7 +9,6 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -21,7 +20,7 @@ from distributed import Future, KilledWorker, Scheduler
 from ..quantities.problem import Problem
 from ..store.writer import Writer
 from . import graph
-from .cluster import LARGE_GRAPHS, Connection
+from .cluster import GATHERING, LARGE_GRAPHS, Connection
 from .crew import IDENTITY, UnfitWorker
 from .messages import Context, Kept, Results
 from .sizing import Fit
@@ -30,7 +29,6 @@ from .tiling import Tiled
 from .work import Job, Todo, arrange
 
 _FLUSH_EVERY = 2.0  # seconds
-_GATHERING = 600  # seconds
 _GONE = "the Dask scheduler went away, or cancelled this run's tasks"
 _DEATHS_TO_BLAME = 2  # a lone cell's worker may die once by chance, at a job's time limit for one
 
@@ -61,7 +59,7 @@ class Driver:
     def __init__(
         self, connection: Connection, problem: Problem, fitted: Fit, writer: Writer, advance: Callable[[float], None]
     ) -> None:
-        self._client, self._crew, self._depth = connection
+        self._connection, (self._client, self._crew, self._depth, _) = connection, connection
         self._problem, self._fit, self._writer, self._advance = problem, fitted, writer, advance
         self._topic = f"gramsweep-{uuid.uuid4().hex}"
         self._context = Context(problem, fitted.budget, self._topic, IDENTITY if self._crew else None)
@@ -159,10 +157,9 @@ class Driver:
         from .tiled import Runner
 
         self._writer.flush()
-        with suppress(TimeoutError):  # the tiles were sized for all of them, and a queue may be slow to give them
-            self._client.wait_for_workers(self._fit.workers, timeout=_GATHERING)
+        self._connection.await_workers(self._fit.workers, GATHERING)  # the tiles were sized for all of them
         self._shared_context()
-        runner = Runner(self._client, self._problem, self._sent or self._context, unit, self._kept(unit.jobs))
+        runner = Runner(self._connection, self._problem, self._sent or self._context, unit, self._kept(unit.jobs))
         for todo in unit.job.work.cells:
             results = runner.evaluate(todo)
             if self._client.status != "running":

@@ -5,7 +5,6 @@ import math
 from collections import ChainMap
 from collections.abc import Callable, Iterator
 from concurrent.futures import wait
-from contextlib import suppress
 from functools import reduce
 from typing import Any
 
@@ -15,13 +14,13 @@ from scipy.sparse import csr_array
 
 from ..numerics import iterative, preconditioner, triangle
 from . import tile_tasks
+from .cluster import Connection
 from .messages import Kept
 from .tiling import Tiled
 from .work import Todo
 
 _MOST_LOSSES = 5  # times that workers may die under one unit before its cells fail
 _PATIENCE = 2.0  # seconds between looks for lost workers
-_REPLACEMENT = 10.0  # seconds to wait for a lost worker's successor, before the others take its tiles
 
 
 class Floor:
@@ -30,13 +29,13 @@ class Floor:
     Each shard's tasks are pinned to one worker, or an idle one would steal them and copy tiles that it has no room for.
     """
 
-    def __init__(self, client: Client, context: Any, unit: Tiled) -> None:
-        self.client, self.unit, self._context = client, unit, context
+    def __init__(self, connection: Connection, context: Any, unit: Tiled) -> None:
+        self.client, self.unit, self._connection, self._context = connection.client, unit, connection, context
         self._losses = 0
         self._cell: tuple[Todo, Kept] | None = None
         self._benches: dict[str, Future] = {}
         self._kind, self._held = "", dict[int, Future]()
-        threads, panels = client.nthreads(), math.ceil(unit.m / unit.size)
+        threads, panels = self.client.nthreads(), math.ceil(unit.m / unit.size)
         turns = sorted((turn, worker) for worker, count in threads.items() for turn in range(count))
         self._homes = [worker for _, worker in turns[:panels]]  # of each shard
         # The largest panels go first, each to the worker and then the shard that has least.
@@ -79,10 +78,8 @@ class Floor:
         self._losses += 1
         if self._losses > _MOST_LOSSES:
             raise RuntimeError("its workers kept dying, perhaps out of memory or of time")
-        with suppress(TimeoutError):
-            self.client.wait_for_workers(len(set(self._homes)), timeout=_REPLACEMENT)
-        while not (workers := self.client.nthreads()):
-            self.client.wait_for_workers(1)
+        self._connection.await_workers(len(set(self._homes)), self._connection.succession)
+        workers = self.client.nthreads()
         for s in moved:
             self._benches.pop(self._homes[s], None), self._held.pop(s, None)
             self._homes[s] = min(workers, key=self._homes.count)
@@ -127,13 +124,13 @@ class Floor:
         return self._each(lambda s: self._submit(s, function, self._shard(s, kind), *arguments))
 
     def product(self, kind: str, V: np.ndarray) -> np.ndarray:
-        return reduce(np.add, self._over_tiles(kind, tile_tasks.multiply, np.ascontiguousarray(V)))
+        return reduce(np.add, self._over_tiles(kind, tile_tasks.multiply, V))
 
     def rough_product(self, kind: str, scale: float, V: np.ndarray) -> np.ndarray:
         return reduce(np.add, self._over_tiles(kind, tile_tasks.multiply_roughly, scale, V))
 
     def exact_product(self, kind: str, V: np.ndarray) -> np.ndarray:
-        return reduce(np.add, self.over_panels(tile_tasks.multiply_exactly, kind, np.ascontiguousarray(V)))
+        return reduce(np.add, self.over_panels(tile_tasks.multiply_exactly, kind, V))
 
     def rounding(self, kind: str) -> float:
         return max(self._over_tiles(kind, tile_tasks.rounding))

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from distributed import Client
 
 from ..numerics import hadamard, iterative, preconditioner, triangle
 from ..numerics.lazy import lazy
@@ -16,6 +15,7 @@ from ..quantities.cell import Cell, Network
 from ..quantities.problem import Problem
 from ..quantities.strand import Family, Strand
 from . import graph, tile_tasks
+from .cluster import Connection
 from .floor import Floor
 from .messages import Kept, Results
 from .tasks import evaluate_cell, make_weights
@@ -123,10 +123,9 @@ class TiledNetwork(Network):
 class Runner:
     """Computes a unit's cells, one after another. `context` refers to the run's Context on the cluster."""
 
-    def __init__(self, client: Client, problem: Problem, context: Any, unit: Tiled, kept: Kept) -> None:
-        client.wait_for_workers(1)
+    def __init__(self, connection: Connection, problem: Problem, context: Any, unit: Tiled, kept: Kept) -> None:
         self._problem, self._context, self._kept = problem, context, dict(kept)
-        self._floor = Floor(client, context, unit)
+        self._floor = Floor(connection, context, unit)
         self._family = TiledFamily(self._floor, problem, kept)
 
     def evaluate(self, todo: Todo) -> Results:
