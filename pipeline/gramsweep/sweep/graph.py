@@ -1,6 +1,7 @@
 """Dask graphs for the planner's units. Building one computes nothing."""
 
 import operator
+import pickle
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -58,7 +59,9 @@ def build(problem: Problem, context: Any, unit: Batch | Spread, kept: dict[Weigh
     """The graph of one unit. `context` refers to the run's Context on the cluster."""
     graph = Graph()
     if isinstance(unit, Batch):
-        task = graph.add("cells", call, "evaluate", context, unit.jobs, kept)
+        # Dask would hash each job's cells one by one, which takes a tenth as long as computing small ones.
+        jobs = Task(None, pickle.loads, pickle.dumps(unit.jobs))
+        task = graph.add("cells", call, "evaluate", context, jobs, kept)
         graph.outputs[task.key] = Output(unit.seconds, unit.jobs)
         return graph
 
