@@ -72,14 +72,17 @@ class Points:
         return self.backend.weigh(self.K, total, float(n), self.backend.xp.zeros((m, m)))
 
     def dual(self, W: np.ndarray, unit_rows: bool, degree: int, subgradient: float, m: int) -> Array:
-        """DDᵀ/n, of at most nd rows, where the first m inputs have G_n = DᵀD/n."""
+        """DDᵀ/n, of at most nd rows and in a lower triangle, where the first m inputs have G_n = DᵀD/n."""
         xp, X = self.backend.xp, self.X[:m]
         alive, lengths = living(W, degree, unit_rows)
         if not len(alive):
             return xp.zeros((1, 1))
         S = slopes(self.backend, X, xp.asarray(alive), xp.asarray(lengths), degree, subgradient)
-        D = (S[:, :, None] * X[:, None, :]).reshape(m, -1)
-        return D.T @ D / len(W)
+        D = (xp.ascontiguousarray(S.T)[:, None, :] * xp.ascontiguousarray(X.T)).reshape(-1, m)
+        dual = xp.zeros((len(D), len(D)))
+        self.backend.add_outer(dual, D)
+        dual /= len(W)
+        return dual
 
 
 class Tally:

@@ -17,6 +17,16 @@ def blas_threads() -> int:
     return min((library.num_threads or 1 for library in libraries().lib_controllers), default=1)
 
 
+def set_blas_threads(limits: int | dict[str, int]) -> dict[str, int]:
+    """Set BLAS's threads until any thread sets them again, and return the limits that undo this."""
+    before = {library.prefix: library.num_threads for library in libraries().lib_controllers}
+    # From threadpoolctl 3.8, the first thread to set OpenBLAS's limit owns it, and others are ignored until that
+    # thread leaves a `with` block. This one holds no library, so leaving it gives up ownership and restores nothing.
+    with libraries().select(user_api=[]).limit():
+        libraries().limit(limits=limits)
+    return before
+
+
 def threads_for(seconds: float) -> int:
     """How many threads to share work of about this length on one core."""
     return 1 if seconds < 2 * _SHARE else min(blas_threads(), int(seconds / _SHARE))

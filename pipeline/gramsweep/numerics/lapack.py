@@ -36,7 +36,13 @@ def _routine(library: str, name: str) -> Callable[..., int]:
 
 
 _potrf, _sygst, _sterf, _geqrt = (_routine("lapack", name) for name in ("dpotrf", "dsygst", "dsterf", "dgeqrt"))
-_syrk, _symm, _syr2k = (_routine("blas", name) for name in ("dsyrk", "dsymm", "dsyr2k"))
+_syrk, _symm, _syr2k, _gemm, _trsm = (
+    _routine("blas", name) for name in ("dsyrk", "dsymm", "dsyr2k", "dgemm", "dtrsm")
+)
+
+# On several threads, OpenBLAS's dsyrk and dpotrf overrun a buffer and crash from about 16,000 rows
+# (https://github.com/numpy/numpy/issues/19685). So they are given at most this many.
+PANEL = 4096
 
 
 def _lower(A: np.ndarray, m: int) -> np.ndarray:
@@ -74,11 +80,16 @@ def _partners(V: np.ndarray, T: np.ndarray, Y: np.ndarray) -> np.ndarray:
 def cholesky(A: np.ndarray, m: int) -> tuple[np.ndarray, int]:
     """Factor A[:m, :m] = LLᵀ. Return L, in a lower triangle, and how many leading rows of it are valid."""
     L = _lower(A, m)
-    failed = _potrf(b"U", m, L, m)
-    if not failed:
-        return L, m
-    # LAPACK does not promise that a failed call leaves the rows before the failure finished.
-    return cholesky(A, failed - 1) if failed > 1 else (L, 0)
+    for top in range(0, m, PANEL):
+        height, left, corner = min(PANEL, m - top), L[top:], L[top:, top:]
+        if top:
+            _trsm(b"L", b"U", b"T", b"N", top, height, 1.0, L, m, left, m)
+            _syrk(b"U", b"T", height, top, -1.0, left, m, 1.0, corner, m)
+        if failed := _potrf(b"U", height, corner, m):
+            # LAPACK does not promise that a failed call leaves the rows before the failure finished.
+            del L, left, corner
+            return cholesky(A, top + failed - 1)
+    return L, m
 
 
 def whiten(A: np.ndarray, L: np.ndarray, m: int) -> np.ndarray:
@@ -91,4 +102,9 @@ def whiten(A: np.ndarray, L: np.ndarray, m: int) -> np.ndarray:
 def add_outer(total: np.ndarray, F: np.ndarray) -> None:
     """Add FFᵀ to the lower triangle of the C-contiguous `total`."""
     F = np.ascontiguousarray(F)
-    _syrk(b"U", b"T", len(F), F.shape[1], 1.0, F, F.shape[1], 1.0, total, len(total))
+    (m, width), stride = F.shape, len(total)
+    for top in range(0, m, PANEL):
+        rows = F[top : top + PANEL]
+        _syrk(b"U", b"T", len(rows), width, 1.0, rows, width, 1.0, total[top:, top:], stride)
+        if top:
+            _gemm(b"T", b"N", top, len(rows), width, 1.0, F, width, rows, width, 1.0, total[top:], stride)

@@ -3,19 +3,18 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 from distributed import get_worker
 
 from ..numerics.backend import load
-from ..numerics.cores import libraries
+from ..numerics.cores import set_blas_threads
 from .messages import Context
 from .work import Job
 
 _changed = threading.Condition()
 _running: list[tuple[float, float]] = []
-_limits: list[Any] = []
+_limits_before: list[dict[str, int]] = []
 
 
 @contextmanager
@@ -34,7 +33,7 @@ def share(context: Context, jobs: list[Job]) -> Iterator[None]:
         room = budget.memory, budget.card_memory
         _changed.wait_for(lambda: not _running or (np.sum([*_running, need], axis=0) <= room).all())
         if not _running:
-            _limits.append(libraries().limit(limits=budget.threads))
+            _limits_before.append(set_blas_threads(budget.threads))
         _running.append(need)
     try:
         with backend.using(int(get_worker().name) if budget.card_by_name else 0):
@@ -43,5 +42,5 @@ def share(context: Context, jobs: list[Job]) -> Iterator[None]:
         with _changed:
             _running.remove(need)
             if not _running:
-                _limits.pop().restore_original_limits()
+                set_blas_threads(_limits_before.pop())
             _changed.notify_all()
