@@ -18,6 +18,7 @@ import slow
 from drill import AGREE, Drill, assert_same, until
 from gramsweep import bundled
 from gramsweep.sweep import batch, cluster, driver, jobfile, split, tasks
+from placements import place
 
 LOOPBACK = "--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"
 THREADS = {"processes": False, "host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
@@ -87,8 +88,7 @@ def test_an_adaptive_cluster_starts_from_no_workers_and_is_left_as_it_was(monkey
 def test_a_split_cell_and_a_file_reach_a_users_workers(monkeypatch):
     np.save("X.npy", np.random.default_rng(0).standard_normal((9, 3)))
     sweep = {"inputs": {"path": "X.npy"}, "quantities": "eigenvalues", "grid": {"m": 9, "n": 64}}
-    monkeypatch.setattr(split, "_PART_SECONDS", 1e-9)
-    monkeypatch.setattr(split, "_edges", lambda *given: {64: [0, 1, 30, 64]} if "counts" in given else {})
+    place(monkeypatch, "split")
     with Client(set_as_default=False, **THREADS) as client:
         found = gramsweep.run(sweep, client=client).eigenvalues.squeeze()
     np.testing.assert_allclose(found, slow.spectrum(slow.gram(*gramsweep.draw("sweep.zarr"))), rtol=0, atol=AGREE)

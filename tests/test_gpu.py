@@ -5,10 +5,11 @@ import xarray as xr
 
 import gramsweep
 from gramsweep.numerics import cards
-from gramsweep.sweep import spec, split
+from gramsweep.sweep import spec
 from gramsweep.sweep.plan import make_plan
 from gramsweep.sweep.sizing import Resources, fit
 from gramsweep.sweep.study import resolve
+from placements import place
 
 OWN = {"ragged": {"sampler": "samplers:ragged"}}
 SWEEPS = {
@@ -54,8 +55,7 @@ def test_a_store_begun_on_the_cpu_resumes_on_the_gpu(gpu, name):
 def test_a_cell_cut_over_weight_blocks(gpu, monkeypatch):
     sweep = {"quantities": ["lambda_max", "lambda_min", "l2_discrepancy"], "grid": {"d": 5, "m": 300, "n": 40_000}}
     expected = gramsweep.run(sweep, "cpu.zarr")
-    monkeypatch.setattr(split, "_PART_SECONDS", 1e-9)
-    monkeypatch.setattr(split, "_edges", lambda *_: {40_000: [0, 777, 20_000, 40_000]})
+    place(monkeypatch, "split")
     assert_same_numbers(gramsweep.run(sweep, device=gpu), expected)
 
 

@@ -52,7 +52,7 @@ def oracle(X, W, degree, subgradient, matching):
     S, k = slow.slopes(X, W, degree, subgradient), slow.kernel(X, degree=degree)
     E = S @ S.T / n - scale * ((k - 2.0 ** -X.shape[1]) / (1 - 2.0 ** (1 - X.shape[1])) if matching else k)
     alive = lengths > 0
-    pairs = slow.kernel(slow.unit(W[alive]), degree=degree) * np.outer(*[lengths[alive] ** (degree - 1)] * 2)
+    pairs = slow.kernel(slow.unit(W[alive]), degree=degree)
     found = {
         "eigenvalues": values,
         "eigenvalues_limit": slow.spectrum(unscaled),

@@ -2,20 +2,22 @@
 
 import subprocess
 import sys
+from itertools import chain
 from pathlib import Path
 
-import numpy as np
 import pytest
 import xarray as xr
 from distributed import Client
 
 import gramsweep
 import slow
+from gramsweep.numerics import cpu
 from gramsweep.sweep import graph, spec, split
 from gramsweep.sweep.plan import make_plan
 from gramsweep.sweep.run import execute
 from gramsweep.sweep.sizing import Resources
 from gramsweep.sweep.study import resolve
+from placements import place
 
 SWEEP = {
     "inputs": "orthant",
@@ -46,10 +48,7 @@ def test_two_workers_agree_with_one(whole):
 
 
 def test_cells_cut_over_weight_blocks_agree(whole, monkeypatch):
-    monkeypatch.setattr(split, "_PART_SECONDS", 1e-9)
-    monkeypatch.setattr(
-        split, "_edges", lambda *_: {64: [0, 1, 30, 64], 1500: [64, 1025, 1500]} if _[1].cells[0].n < 64 else {}
-    )
+    place(monkeypatch, "split")
     planned = make_plan(resolve(spec.load(SWEEP)), None)
     assert any(unit.width > 3 for unit in split.units(planned.study.problem, planned.jobs, 2))
     assert_agree(gramsweep.run(SWEEP, workers=2, trials=2), whole)
@@ -59,11 +58,12 @@ def test_a_large_cell_keeps_every_worker_busy_and_its_graph_computes_nothing():
     sweep = {"quantities": ["lambda_min", "l2_discrepancy"], "grid": {"d": 10, "m": 3000, "n": 10**7}}
     planned = make_plan(resolve(spec.load(sweep)), None)
     (unit,) = split.units(planned.study.problem, planned.jobs, 16)
-    for edges in unit.counts[10**7], unit.pairs[10**7]:
-        assert (edges[0], edges[-1]) == (0, 10**7)
-        assert (len(edges) - 1) % 16 == 0
-    outputs = graph.build(planned.study.problem, None, unit, {}).outputs.values()
-    assert sum(len(output.jobs) for output in outputs) == 1
+    for cut in unit.counts[10**7], unit.pairs[10**7]:
+        assert {len(stretches) for stretches in cut.rounds()} == {16}
+        starts, stops = zip(*chain.from_iterable(cut.rounds()), strict=True)
+        assert (*starts, 10**7) == (0, *stops)
+    graphs = graph.build(planned.study.problem, None, unit, {})
+    assert sum(len(output.jobs) for built in graphs for output in built.outputs.values()) == 1
 
 
 def test_a_grid_grown_in_steps_agrees_and_recomputes_nothing(whole):
@@ -112,10 +112,12 @@ def test_too_few_weights_give_exact_zeros():
 def test_lambda_min_alone_takes_no_whole_spectrum(monkeypatch):
     loopback = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
     with monkeypatch.context() as patch, Client(processes=False, set_as_default=False, **loopback) as client:
-        patch.setattr(np.linalg, "eigvalsh", None)
+        patch.setattr(cpu, "eigenvalues", None)
         sweep = {"quantities": ["lambda_min", "lambda_max", "deviation"], "grid": {"d": 5, "m": 150, "n": 900}}
         ds = gramsweep.run(sweep, client=client)
         assert client.submit(abs, -1).result() == 1
+        with pytest.warns(UserWarning, match="not callable"):  # which is how a whole spectrum would have shown
+            gramsweep.run(sweep, "whole.zarr", client, quantities="eigenvalues")
     assert ds.lambda_min.item() == pytest.approx(slow.spectrum(slow.gram(*gramsweep.draw("sweep.zarr")))[-1], rel=1e-10)
 
 

@@ -24,10 +24,11 @@ from gramsweep.sweep.floor import Floor
 from gramsweep.sweep.plan import make_plan
 from gramsweep.sweep.sizing import Resources, fit
 from gramsweep.sweep.study import resolve
+from placements import place
 
 EXTREMES = ["lambda_min", "lambda_min_error", "lambda_max", "lambda_min_limit", "lambda_min_limit_error"]
 ON_TILES = [name for name, q in QUANTITIES.items() if q.group != "training" and not tiling.needs_whole_matrix(name)]
-RESTING_ON_HADAMARD = ["bound_weyl", "bound_chernoff", "width_sufficient"]
+WEAKER = ["bound_weyl", "bound_chernoff", "width_sufficient", "bound_bernstein"]  # for want of a factorisation
 
 
 @pytest.fixture
@@ -36,9 +37,7 @@ def both(monkeypatch):
 
     def run(sweep, dtype="int32"):
         dense = gramsweep.run(sweep, "dense.zarr")
-        monkeypatch.setattr(tiling, "_dense_bytes", lambda work: np.inf)
-        monkeypatch.setattr(tiling, "FEWEST_ROWS", 1)
-        monkeypatch.setattr(tiling, "_TYPES", (dtype,))
+        place(monkeypatch, "tiled", dtype)
         return dense, gramsweep.run(sweep, "tiled.zarr")
 
     return run
@@ -115,9 +114,9 @@ def test_balancing_saves_steps_and_changes_no_value(monkeypatch, dtype):
     near = np.c_[near, np.arange(900)]
     entries = preconditioner.regress(X, near, "uniform", 1).ravel()
     factor = csr_array((entries, np.maximum(near, 0).ravel(), 7 * np.arange(901)), A.shape)
-    tile, expected, steps = held.hold(1e60 * A, 0, 0, dtype), np.linalg.eigvalsh(A)[0], []
-    for lots in [], [tile.rough(1e60 / 2, slice(start, start + 64)).T for start in (0, 64, 128)]:
-        rough_inverse = preconditioner.balanced(factor, lots, partial(held.multiply_roughly, [tile], 1e60))
+    tile, expected, steps = held.hold(A, 0, 0, dtype), np.linalg.eigvalsh(A)[0], []
+    for lots in [], [2 * tile.rough(slice(start, start + 64)).T for start in (0, 64, 128)]:
+        rough_inverse = preconditioner.balanced(factor, lots, partial(held.multiply_roughly, [tile]))
         found, products, _ = solved(A, dtype, rough_inverse)
         assert found.value == pytest.approx(expected, rel=1e-6)
         steps.append(products)
@@ -127,10 +126,11 @@ def test_balancing_saves_steps_and_changes_no_value(monkeypatch, dtype):
 def test_every_variable_that_tiles_offer(both):
     dense, found = both({"quantities": ON_TILES, "grid": {"d": 12, "m": 301, "n": 2000}}, "float64")
     assert_extremes_agree(dense, found)
-    same = [name for name in dense.data_vars if name not in RESTING_ON_HADAMARD and not name.endswith("_error")]
+    same = [name for name in dense.data_vars if name not in WEAKER and not name.endswith("_error")]
     xr.testing.assert_allclose(found[same], dense[same], rtol=2e-6, atol=1e-12)
     assert abs(found.lambda_min - dense.lambda_min) < 1e-12 * dense.lambda_max
-    assert found.bound_weyl.item() == pytest.approx((found.bound_hadamard - found.deviation).item(), rel=1e-5)
+    assert found.bound_weyl.item() == pytest.approx((found.bound_hadamard - found.bound_frobenius).item(), rel=1e-5)
+    assert dense.bound_bernstein < found.bound_bernstein < 2 * dense.bound_bernstein
     assert found.bound_chernoff <= found.lambda_min
     assert found.width_sufficient > dense.width_sufficient
 
@@ -203,7 +203,7 @@ def test_a_users_cluster_keeps_tiles_in_place_and_outlives_a_worker(both, monkey
 def test_a_queue_is_tended_while_tiles_wait_for_workers():
     workers = {}
     crew = SimpleNamespace(slots=lambda: workers.update({len(workers): 1}))  # each look brings a worker
-    Connection(SimpleNamespace(nthreads=lambda: workers), crew).await_workers(2, 60)
+    Connection(SimpleNamespace(nthreads=lambda: workers), crew, succession=60).await_workers(2)
     assert len(workers) == 2
 
 

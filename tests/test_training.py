@@ -91,7 +91,7 @@ def test_draw_and_plain_formulas_reproduce_the_store(taught, name, degree):
             y = np.where(y > 0, 1, -1)
             losses, r = np.logaddexp(0, -y * f), -y / (1 + np.exp(y * f)) / 30
         assert cell[f"{kind}_loss"] == pytest.approx(losses.mean(), rel=1e-11)
-        assert cell[f"{kind}_error"] == np.mean((f > 0) != (y > 0))
+        assert cell[f"{kind}_error"] == np.mean(((f > 0) != (y > 0))[y != 0])
     gradient = np.linalg.norm((slow.slopes(X, W, degree) * v * r[:, None]).T @ X)
     assert [cell.gradient_norm, cell.residual_norm] == pytest.approx([gradient, np.linalg.norm(r)], rel=1e-10)
     if name != "logistic":

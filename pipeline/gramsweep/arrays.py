@@ -1,5 +1,8 @@
 """The public functions of users' own arrays."""
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from numbers import Integral, Real
 from typing import TYPE_CHECKING
@@ -14,6 +17,7 @@ from .numerics.cards import memories
 from .numerics.coactivation import Points, Tally
 from .numerics.moments import MOST_DEGREE
 from .numerics.rows import polar
+from .numerics.scales import LARGEST, check_size
 from .readers import as_rows, refuse_misfit
 
 if TYPE_CHECKING:
@@ -51,12 +55,32 @@ def _points(X: np.ndarray, device: str) -> tuple[Points, np.ndarray]:
     return Points(_backend(device), U), lengths
 
 
-def _finished(lower: np.ndarray, lengths: np.ndarray, degree: int) -> np.ndarray:
-    """Carry a kernel from directions to rows of these lengths, and fill its upper triangle."""
-    if np.abs(lengths - 1).max() > 4e-16:  # a unit row's length is 1 only to rounding
-        dense.scale(lower, lengths**degree)
+@contextmanager
+def _within_range() -> Iterator[None]:
+    try:
+        yield
+    except FloatingPointError as error:
+        raise InputError(f"{str(error).replace('the weights', 'the rows')}.") from None
+
+
+def _finished(lower: np.ndarray, lengths: np.ndarray, degree: int, exponent: int = 0) -> np.ndarray:
+    """Carry a kernel from directions to rows of these lengths, times 4^exponent, and fill its upper triangle."""
+    if exponent or np.abs(lengths - 1).max() > 4e-16:  # a unit row's length is 1 only to rounding
+        is_zero = not lower.diagonal()[lengths > 0].any()
+        mantissas, exponents = np.frexp(lengths)
+        with np.errstate(over="ignore"):
+            factors = np.ldexp(mantissas**degree, exponents * degree + exponent)
+        dense.scale(lower, np.minimum(factors, LARGEST))  # so that the zeros of an inactive input stay zeros
+        if not is_zero:
+            with _within_range():
+                check_size("the Gram matrix", lower.diagonal().max())
     dense.mirror(lower)
     return lower
+
+
+def _shift(W: np.ndarray, degree: int) -> int:
+    """The power of two to divide W by, to leave the sums over units the most room on both sides. ReLU needs none."""
+    return 0 if degree == 1 else math.frexp(max(W.max(), -W.min()))[1] - 250 // (degree - 1)
 
 
 def gram(X: ArrayLike, W: ArrayLike, degree: int = 1, *, subgradient: float = 0.0, device: str = "cpu") -> np.ndarray:
@@ -77,12 +101,11 @@ def gram(X: ArrayLike, W: ArrayLike, degree: int = 1, *, subgradient: float = 0.
     backend = points.backend
     total = backend.xp.zeros((len(X), len(X)))
     tally = Tally(points, degree, float(subgradient), [total])
-    tally.add(W, unit_rows=False)
-    try:
-        tally.finish()
-    except FloatingPointError as error:
-        raise InputError(f"{error}.") from None
-    return _finished(backend.to_host(backend.weigh(points.K, total, float(len(W)), total)), lengths, degree)
+    shift = _shift(W, degree)
+    tally.add(np.ldexp(W, -shift) if shift else W, unit_rows=False)
+    tally.finish()
+    lower = backend.to_host(backend.weigh(points.K, total, float(len(W)), total))
+    return _finished(lower, lengths, degree, shift * (degree - 1))
 
 
 def gram_limit(X: ArrayLike, degree: int = 1, *, device: str = "cpu") -> np.ndarray:
@@ -109,7 +132,8 @@ def l2_discrepancy(W: ArrayLike, degree: int = 1, *, device: str = "cpu") -> flo
 
     W, degree, backend = _matrix(W, "W"), _whole("degree", degree, 1, MOST_DEGREE), _backend(device)
     U, lengths = polar(W)
-    return discrepancy.l2(discrepancy.pair_sum(backend, U, lengths, degree), lengths, W.shape[1], degree)
+    with _within_range():
+        return discrepancy.l2(discrepancy.pair_sum(backend, U, lengths, degree), lengths, W.shape[1], degree)
 
 
 def mercer_spectrum(d: int, max_order: int, degree: int = 1) -> "xarray.Dataset":

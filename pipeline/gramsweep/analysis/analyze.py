@@ -50,7 +50,7 @@ def analyze(
         The draws of uniform weights behind `width_measured`. With no trials it is NaN.
     everything
         Compute the discrepancies, and on tiles the measured width, however long they take.
-        Otherwise the attribute `omitted` lists any left out.
+        Otherwise the attribute `omitted` lists any left out, and any that float64 cannot hold.
 
     Examples
     --------
@@ -90,6 +90,7 @@ def analyze(
         on_tiles(problem, size, law, names) if short else nullcontext(evaluate.Evaluator(problem, degree)) as evaluator
     ):
         values = evaluator.values(names, law, size.n)
+        omitted += [name for name in names if name not in values]
         values |= _widths(evaluator, trials)
     values |= _conditioning(values) | _culprits(X, W, degree == 1 and subgradient > 0)
     if W is not None:

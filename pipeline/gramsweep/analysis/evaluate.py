@@ -88,12 +88,13 @@ class Evaluator:
         self._strand: Strand | None = None  # the latest, whose counts a larger n continues
 
     def values(self, names: list[str], distribution: str, n: int, widest: int | None = None) -> dict[str, Any]:
+        """These quantities, less any that float64 cannot hold."""
         wanted = (distribution,), widest or n
         if self._strand is None or (self._strand.distributions, self._strand.n) != wanted:
             self._strand = Strand(self._family, self.degree, wanted[0], self.m, wanted[1])
         cell = Cell(Network(self._strand, distribution, n, self.m), self.m)
         try:
-            with self._family.backend.using(0), np.errstate(over="raise"):
-                return {name: cell[name] for name in names}
-        except (FloatingPointError, OverflowError):
-            raise InputError(f"W is too large for degree {self.degree}: its powers overflow. Scale it down.") from None
+            with self._family.backend.using(0):
+                return cell.values(names)[0]
+        except (FloatingPointError, OverflowError) as error:
+            raise InputError(f"W cannot be used at degree {self.degree}: {error}.") from None

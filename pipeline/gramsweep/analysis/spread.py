@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError
 from ..numerics.distributions import Size
+from ..numerics.scales import OutOfRange
 from ..quantities.problem import Problem
 from ..sweep import cluster, graph
 from ..sweep.messages import Context
@@ -25,11 +26,15 @@ class _Spread(Evaluator):
 
     def values(self, names: list[str], distribution: str, n: int, widest: int | None = None) -> dict[str, Any]:
         todo = Todo(self.degree, distribution, n, self.m, (), 0, False)
-        results = self._runner.evaluate(todo._replace(names=tuple(x for x in names if needs_matrices(todo, x))))
-        if results.failures:
+        large = tuple(name for name in names if needs_matrices(todo, name))
+        results = self._runner.evaluate(todo._replace(names=large))
+        kind, _, reason = results.failures.get(0, "").partition(": ")
+        if kind == FloatingPointError.__name__:
+            raise InputError(f"W cannot be used at degree {self.degree}: {reason}.")
+        if kind and kind != OutOfRange.__name__:
             raise RuntimeError(results.failures[0])
         found = {name: values[0] for name, (_, values) in results.values.items()}
-        return found | super().values([name for name in names if name not in found], distribution, n, widest)
+        return found | super().values([name for name in names if name not in large], distribution, n, widest)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Proved bounds, as scalar functions of measured numbers. docs/theory.md has the proofs.
 
-Throughout, `cosine_norm` is ‖K‖₂ for K = XXᵀ with unit rows, and `delta`, in (0, 1), is the
+Throughout, `cosine_norm` is at least ‖K‖₂ for K = XXᵀ with unit rows, and `delta`, in (0, 1), is the
 probability that the bound fails. These are exact-arithmetic statements: the caller allows for
 rounding in the measurements, and checks the assumptions.
 """

@@ -1,6 +1,5 @@
 """Sums of σ′(w·x_i)σ′(w·x_j) over weights, from which G_n follows, and their limit k."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from .backend import Array, Backend
 from .lazy import lazy
 from .moments import kernel_peak
-from .rows import EPS, OVERFLOW, ordinary_lengths, polar
+from .rows import EPS, ordinary_lengths, polar
 
 
 def for_law(k: Array, name: str, d: int, degree: int, on_diagonal: bool) -> Array:
@@ -39,6 +38,12 @@ def slopes(backend: Backend, X: Array, W: Array, lengths: Array, degree: int, su
     if degree == 1:
         return backend.xp.where(abs(products) <= kink, subgradient, products > 0)
     return backend.rectify(products, kink, degree)
+
+
+def any_active(X: np.ndarray, W: np.ndarray) -> bool:
+    """Whether some unit is active on some input, away from its kink."""
+    directions = polar(W)[0]
+    return any((directions @ x > len(x) * EPS).any() for x in X)
 
 
 class Points:
@@ -121,8 +126,6 @@ class Tally:
     def finish(self) -> None:
         if self._counter is not None:
             self._counter.finish()
-        if self._degree > 1 and self._dense is not None and not math.isfinite(float(self._dense.diagonal().max())):
-            raise FloatingPointError(OVERFLOW)
         if self._dense is not None and len(self._totals) > 1:
             for total in self._totals:
                 total += self._dense

@@ -33,7 +33,7 @@ def scale(A: np.ndarray, factors: np.ndarray) -> None:
     for i in range(len(A)):
         row, factor = A[i], factors[i]
         for j in range(i + 1):
-            row[j] *= factor * factors[j]
+            row[j] = row[j] * factor * factors[j]  # in this order, as the product of two factors may overflow
 
 
 @kernel(reads(float64, 2), reads(float64, 2))

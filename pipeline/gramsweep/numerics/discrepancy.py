@@ -1,26 +1,31 @@
-"""The L2 discrepancy and the regulariser R (Theorem 8), from one sum over pairs of weights."""
+"""The L2 discrepancy and the regulariser R (Theorem 8), from sums over pairs of weights.
+
+A unit counts in the kernel with the mass ‖w‖^(2·degree−2), and a dead one not at all. Products of two masses can be
+beyond float64 when L2 is not, so the sums are kept as fractions.
+"""
 
 import math
+from fractions import Fraction
 
 import numpy as np
 
 from .backend import Backend
 from .mercer import mean_square_kernel
 from .moments import kernel_peak
+from .scales import as_float, powers
 
 
-def masses(lengths: np.ndarray, degree: int) -> np.ndarray:
-    """What each unit contributes to the kernel: ‖w‖^(2·degree−2), and nothing if it is dead."""
-    return np.where(lengths > 0, lengths ** (2 * degree - 2), 0.0)
-
-
-def pair_sum(backend: Backend, U: np.ndarray, lengths: np.ndarray, degree: int, start: int = 0) -> float:
+def pair_sum(backend: Backend, U: np.ndarray, lengths: np.ndarray, degree: int, start: int = 0) -> Fraction:
     """Σ k(w_i, w_j)² over i ≥ start and j < i, given `polar(W)`. Consecutive stretches of rows add up to the whole."""
-    return backend.pair_sum(backend.xp.asarray(U), backend.xp.asarray(masses(lengths, degree)), degree, start)
+    masses, heaviest = powers(lengths, 2 * degree - 2)
+    return Fraction(backend.pair_sum(backend.xp.asarray(U), backend.xp.asarray(masses), degree, start)) * heaviest**2
 
 
-def l2(pairs: float, lengths: np.ndarray, d: int, degree: int) -> float:
+def l2(pairs: Fraction, lengths: np.ndarray, d: int, degree: int) -> float:
     """L2(W), not squared, from `pair_sum` and the lengths of the rows."""
-    mass, n = masses(lengths, degree), len(lengths)
-    mean_square = (2 * pairs + kernel_peak(d, degree) ** 2 * (mass @ mass)) / n**2
-    return math.sqrt(max(mean_square - (2 * mass.mean() - 1) * mean_square_kernel(d, degree), 0.0))
+    masses, heaviest = powers(lengths, 2 * degree - 2)
+    diagonal = Fraction(kernel_peak(d, degree) ** 2 * (masses @ masses)) * heaviest**2
+    mean_mass = Fraction(masses.mean()) * heaviest
+    square = (2 * pairs + diagonal) / len(lengths) ** 2 - (2 * mean_mass - 1) * Fraction(mean_square_kernel(d, degree))
+    unit = max(heaviest, Fraction(1))
+    return as_float("l2_discrepancy", Fraction(math.sqrt(max(float(square / unit**2), 0.0))) * unit)

@@ -12,6 +12,7 @@ import numpy as np
 from numba import float64, int32, int64, uint64
 
 from .compiled import kernel, reads, writes
+from .lanczos import random_bits
 
 
 class Held(NamedTuple):
@@ -27,19 +28,16 @@ class Held(NamedTuple):
         """The most that rounding moved an entry."""
         return self.unit if self.entries.dtype == np.int32 else 0.0
 
-    def rough(self, scale: float, columns: slice = slice(None)) -> np.ndarray:
-        """Some of the tile, over `scale`, in float32."""
-        entries, factor = self.entries[:, columns], self.unit / scale
-        return np.multiply(entries, factor, dtype=np.float32) if self.step else (entries * factor).astype(np.float32)
+    def rough(self, columns: slice = slice(None)) -> np.ndarray:
+        """Some of the tile, in float32."""
+        return np.multiply(self.entries[:, columns], self.unit, dtype=np.float32)
 
 
 @kernel(reads(float64, 1), float64, uint64, writes(int32, 1))
-def _round(values: np.ndarray, unit: float, seed: int, out: np.ndarray) -> None:
+def _round(values: np.ndarray, unit: float, seed: np.uint64, out: np.ndarray) -> None:
     factor = 1 / unit
     for i in range(len(values)):
-        bits = (np.uint64(i) + seed) * np.uint64(0x9E3779B97F4A7C15)  # SplitMix64
-        bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        bits = random_bits(np.uint64(i) + seed)
         out[i] = np.int32(np.floor(values[i] * factor + np.int32(bits >> np.uint64(33)) * 2.0**-31))
 
 
@@ -97,11 +95,11 @@ def multiply(tiles: Iterable[Held], V: np.ndarray) -> np.ndarray:
     return out[: len(V)]
 
 
-def multiply_roughly(tiles: Iterable[Held], scale: float, V: np.ndarray) -> np.ndarray:
-    """As `multiply`, over `scale`, by float32 matrix products: several times as fast for each of many vectors."""
+def multiply_roughly(tiles: Iterable[Held], V: np.ndarray) -> np.ndarray:
+    """As `multiply`, by float32 matrix products: several times as fast for each of many vectors."""
     out = np.zeros(V.shape, np.float32)
     for tile in tiles:
-        block = tile.rough(scale)
+        block = tile.rough()
         rows, columns = slice(tile.top, tile.top + len(block)), slice(tile.left, tile.left + block.shape[1])
         out[:, columns] += V[:, rows] @ block
         out[:, rows] += V[:, columns] @ block.T

@@ -1,6 +1,6 @@
 """Extreme eigenvalues of a symmetric matrix that is known only through products.
 
-A product takes and returns vectors as the rows of an array.
+A product takes and returns vectors as the rows of an array. The matrix's entries must be of order 1.
 """
 
 import math
@@ -12,6 +12,7 @@ from scipy.linalg import eigh
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from .cores import libraries, side_by_side, threads_for
+from .lanczos import start_vector
 from .rows import EPS
 
 Product = Callable[[np.ndarray], np.ndarray]
@@ -52,12 +53,18 @@ def combined(factors: np.ndarray, basis: np.ndarray) -> np.ndarray:
 
 def norm(m: int, product: Product) -> float:
     """The largest eigenvalue in absolute value, by ARPACK."""
-    start = product(_random(1, m))[0]
-    if not start.any():
+
+    def multiply(v: np.ndarray) -> np.ndarray:
+        return product(v.reshape(1, m))[0]
+
+    start = multiply(start_vector(multiply, m))
+    unit = float(abs(start).max())  # ARPACK's tolerance is relative only for values above 4e-11
+    if not unit:
         return 0.0
-    operator = LinearOperator((m, m), lambda v: product(v.reshape(1, m))[0], dtype=float)
+    operator = LinearOperator((m, m), lambda v: multiply(v) / unit, dtype=float)
     with libraries().limit(limits=1):
-        return abs(eigsh(operator, 1, v0=start, ncv=min(m, 16), tol=1e-9, return_eigenvectors=False).item())
+        found = eigsh(operator, 1, v0=start / unit, ncv=min(m, 16), tol=1e-9, return_eigenvectors=False)
+    return abs(found.item()) * unit
 
 
 def _judge(values: np.ndarray, residuals: np.ndarray) -> Estimate:

@@ -127,10 +127,35 @@ def _iterate(
     return math.nan
 
 
+@helper
+def random_bits(counter: np.uint64) -> np.uint64:
+    """SplitMix64's output for an unsigned counter."""
+    bits = counter * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    return (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+
+
+@kernel(reads(float64, 1))
+def _seeded_by(values: np.ndarray) -> np.ndarray:
+    """A random unit vector that changes with every bit of `values`."""
+    seed, vector, squares = np.uint64(0), np.empty(len(values)), 0.0
+    for bits in values.view(np.uint64):
+        seed = random_bits(seed + bits)
+    for i in range(len(vector)):
+        vector[i] = np.int64(random_bits(seed + np.uint64(i)))
+        squares += vector[i] ** 2
+    return vector / math.sqrt(squares)
+
+
 @lru_cache(maxsize=256)
-def _start(m: int) -> np.ndarray:
-    vector = np.random.default_rng(m).standard_normal(m)
-    return vector / np.linalg.norm(vector)
+def _probe(m: int) -> np.ndarray:
+    return np.random.default_rng(m).standard_normal(m)
+
+
+def start_vector(operator: Callable[[np.ndarray], np.ndarray], m: int) -> np.ndarray:
+    """Where an iteration begins. It misses an eigenvector orthogonal to this, and some input would have one
+    for any fixed vector, so the operator itself gives the seed."""
+    return _seeded_by(operator(_probe(m)))
 
 
 def extreme(
@@ -138,11 +163,11 @@ def extreme(
 ) -> float | None:
     """The largest eigenvalue, or with `both_ends` the norm, of a symmetric operator on m entries.
 
-    Returns None once it has spent about what a dense solver would.
+    Its square must be an ordinary float. Returns None once it has spent about what a dense solver would.
     """
     steps = min(m, max(200, m // 8))
     basis, state = np.empty((steps + 1, m)), np.zeros((3, max(steps, 3)))
-    basis[0] = _start(m)
+    basis[0] = start_vector(operator, m)
     if isinstance(operator, Stored):
         value = _iterate(operator.matrix, operator.inverse, basis, state, both_ends, tolerance)
     else:

@@ -36,9 +36,7 @@ def _routine(library: str, name: str) -> Callable[..., int]:
 
 
 _potrf, _sygst, _sterf, _geqrt = (_routine("lapack", name) for name in ("dpotrf", "dsygst", "dsterf", "dgeqrt"))
-_syrk, _symm, _syr2k, _gemm, _trsm = (
-    _routine("blas", name) for name in ("dsyrk", "dsymm", "dsyr2k", "dgemm", "dtrsm")
-)
+_syrk, _symm, _syr2k, _gemm, _trsm = (_routine("blas", name) for name in ("dsyrk", "dsymm", "dsyr2k", "dgemm", "dtrsm"))
 
 # On several threads, OpenBLAS's dsyrk and dpotrf overrun a buffer and crash from about 16,000 rows
 # (https://github.com/numpy/numpy/issues/19685). So they are given at most this many.

@@ -110,7 +110,7 @@ class Pass:
 
 class Fit(NamedTuple):
     loss: float  # the mean over the examples
-    error: float  # the fraction with the wrong sign, or with several outputs the wrong largest one
+    error: float  # the fraction with the wrong sign, of those that have one; with several outputs, the wrong largest
     residual_norm: float  # of ∂loss/∂F over the number of examples
     gradient: np.ndarray | None  # of the mean loss
 
@@ -119,15 +119,17 @@ def measure(model: Model, W: np.ndarray, blocks: Iterable[tuple[np.ndarray, np.n
     """How well W fits blocks (X, Y) of unit inputs, in float64, with G_n's rules for kinks and dead units."""
     W_T, lengths, total = np.ascontiguousarray(W.T, float), polar(W)[1], np.zeros(W.T.shape)
     model = model._replace(V=model.V * (lengths > 0))
-    count, sums, through = 0, np.zeros(3), None
+    count, sums, through = 0, np.zeros(4), None
     for X, Y in blocks:
         if through is None or len(through.X) != len(X):
             through = Pass(model, W_T, total, len(W_T) * EPS * lengths, len(X))
         through.X[:], through.Y[:] = X, Y
         loss, F = through.forward(), through.F
-        wrong = (F > 0) != (Y > 0) if Y.shape[1] == 1 else F.argmax(axis=1) != Y.argmax(axis=1)
-        sums += loss, int(wrong.sum()), np.vdot(through.slopes, through.slopes)
+        wrong = ((F > 0) != (Y > 0))[Y != 0] if Y.shape[1] == 1 else F.argmax(axis=1) != Y.argmax(axis=1)
+        sums += loss, int(wrong.sum()), len(wrong), np.vdot(through.slopes, through.slopes)
         count += len(X)
         if gradient:
             through.backward()
-    return Fit(sums[0] / count, sums[1] / count, math.sqrt(sums[2]) / count, total.T / count if gradient else None)
+    losses, errors, judged, squares = sums.tolist()
+    error = errors / judged if judged else math.nan
+    return Fit(losses / count, error, math.sqrt(squares) / count, total.T / count if gradient else None)

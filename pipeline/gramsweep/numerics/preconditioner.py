@@ -40,9 +40,13 @@ def keep_nearest(K: np.ndarray, top: int, left: int, best: np.ndarray, found: np
 
 
 def regress(X: np.ndarray, neighbours: np.ndarray, law_kernel: str, degree: int) -> np.ndarray:
-    """Some rows of F. `neighbours` lists earlier inputs, with −1 for none, and then the input itself."""
+    """Some rows of F, for G scaled to a diagonal of ½.
+
+    `neighbours` lists earlier inputs, with −1 for none, and then the input itself.
+    """
     cpu, values = load("cpu"), np.zeros(neighbours.shape)
-    ridge = 1e-13 * kernel_peak(X.shape[1], degree)  # only so that duplicates have a row; G itself gets none
+    peak = kernel_peak(X.shape[1], degree)
+    ridge = 1e-13 * peak  # only so that duplicates have a row; G itself gets none
     for row, near in zip(values, neighbours, strict=True):
         known = near >= 0
         local = Points(cpu, X[near[known]]).limit(law_kernel, degree)
@@ -51,7 +55,7 @@ def regress(X: np.ndarray, neighbours: np.ndarray, law_kernel: str, degree: int)
         last = np.zeros(len(local))
         last[-1] = 1
         column = cpu.solver(factor, valid)(last) if valid == len(local) else last
-        row[known] = column / np.sqrt(column[-1])
+        row[known] = column / np.sqrt(column[-1]) * np.sqrt(2 * peak)
     return values
 
 

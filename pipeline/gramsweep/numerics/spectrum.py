@@ -8,7 +8,8 @@ import numpy as np
 from .backend import Array, Backend, load
 from .lanczos import Tolerance, extreme
 from .lazy import lazy
-from .rows import EPS, OVERFLOW, margin
+from .rows import EPS, margin
+from .scales import SMALLEST, check_finite, check_size, divided, unit_of
 
 _DUAL_BELOW = 0.8  # the ratio of rank to rows
 _OF_LARGEST = 2e-13  # an iterative eigenvalue's residual, as a fraction of the largest eigenvalue
@@ -20,6 +21,7 @@ class Semidefinite:
 
     On the CPU, only its lower triangle is read. An eigenvalue at or below m·eps·λ_max is 0 on every route.
     `dual(m)` is a matrix of at most `rank` rows, with the same non-zero eigenvalues as the leading block of m.
+    `is_zero(m)` says whether that block is truly zero, when it may only have underflowed.
     """
 
     def __init__(
@@ -28,12 +30,14 @@ class Semidefinite:
         build: Callable[[], Array],
         rank: float = math.inf,
         dual: Callable[[int], Array] | None = None,
+        is_zero: Callable[[int], bool] = lambda m: True,
     ) -> None:
-        self.backend, self._build, self._rank, self._dual = backend, build, rank, dual
+        self.backend, self._build, self._rank, self._dual, self._is_zero = backend, build, rank, dual, is_zero
         self._spectra: dict[int, np.ndarray] = {}
         self._smallest: dict[int, float] = {}
         self._largest: dict[int, float] = {}
         self._certified: dict[int, float] = {}
+        self._ceilings: dict[int, float] = {}
 
     @lazy
     def matrix(self) -> Array:
@@ -59,6 +63,7 @@ class Semidefinite:
             A = self._dual(m) if self._dual and self._rank < _DUAL_BELOW * m else self.matrix
             values, size = np.zeros(m), min(m, len(A))
             values[:size] = _all_eigenvalues(self.backend, A, size)[::-1]
+            self._check(values[0], m)
             values[values <= m * EPS * values[0]] = 0
             values[int(min(m, self._rank)) :] = 0
             self._spectra[m] = values
@@ -68,8 +73,10 @@ class Semidefinite:
         if m not in self._largest:
             value = None
             if m > self.backend.DENSE_BELOW and m not in self._spectra:
-                value = extreme(self.backend.multiplier(self.matrix, m), m, Tolerance(_OF_LARGEST), False)
-            self._largest[m] = float(self.eigenvalues(m)[0]) if value is None else value
+                unit = unit_of(self.size(m)[1])
+                operator = divided(self.backend.multiplier(self.matrix, m), unit)
+                value = extreme(operator, m, Tolerance(_OF_LARGEST), False)
+            self._largest[m] = float(self.eigenvalues(m)[0]) if value is None else value * unit
         return self._largest[m]
 
     def smallest(self, m: int) -> float:
@@ -104,42 +111,81 @@ class Semidefinite:
             self._certified[m] = value
         return self._certified[m]
 
+    def ceiling(self, m: int) -> float:
+        """A value just above `largest` that no eigenvalue passes, by a factorisation as for `certified`."""
+        if m not in self._ceilings:
+            value = self.largest(m)
+            signs = () if m in self._spectra else (1,)
+            self._ceilings[m] = _ceiling(self.backend, self.matrix, m, value, value, signs)
+        return self._ceilings[m]
+
+    def _check(self, size: float, m: int) -> None:
+        if size or not self._is_zero(m):
+            check_size("the Gram matrix", size)
+
     def _invert(self, m: int) -> float | None:
-        factor, valid = self.factor
         low, high = self.size(m)
-        if not math.isfinite(high):
-            raise FloatingPointError(OVERFLOW)
+        (factor, valid), unit = self.factor, unit_of(high)
         if m > valid:  # Cholesky breaks down only within rounding of a singular matrix
             return 0.0
-        inverse = extreme(self.backend.solver(factor, m), m, Tolerance(_OF_ITSELF, 0.0, _OF_LARGEST * low), False)
+        operator = divided(self.backend.solver(factor, m), 1 / unit)
+        inverse = extreme(operator, m, Tolerance(_OF_ITSELF, 0.0, _OF_LARGEST * (low / unit)), False)
         if inverse is None:
             return None
-        value = 1 / inverse
+        value = unit / inverse
         return 0.0 if value <= m * EPS * high and value <= m * EPS * self.largest(m) else value
 
     @lazy
     def _sizes(self) -> np.ndarray:
         xp, row = self.backend.xp, self.matrix[:, 0]
-        return self.backend.to_host(xp.cumsum(xp.stack([row * (row / (row[0] + 1e-300)), self.matrix.diagonal()]), 1))
+        return self.backend.to_host(xp.cumsum(xp.stack([row * (row / (row[0] + SMALLEST)), self.matrix.diagonal()]), 1))
 
     def size(self, m: int) -> tuple[float, float]:
         """Cheap bounds below and above λ_max: (A²)₀₀/A₀₀, and the trace."""
-        return self._sizes.item(0, m - 1), self._sizes.item(1, m - 1)
+        low, high = self._sizes.item(0, m - 1), self._sizes.item(1, m - 1)
+        self._check(high, m)
+        return low, high
 
 
 def _all_eigenvalues(backend: Backend, A: Array, m: int) -> np.ndarray:
     values = backend.eigenvalues(A, m)
-    if not np.isfinite(values).all():
-        raise FloatingPointError(OVERFLOW)
+    check_finite("the Gram matrix", abs(values).max())
     return values
+
+
+def _ceiling(backend: Backend, A: Array, m: int, value: float, scale: float, signs: tuple[int, ...]) -> float:
+    """Raise `value` until it is proved to lie above the eigenvalues of A[:m, :m] times each sign."""
+    room = margin(m) * max(value, scale)
+    for sign in signs:
+        shifted = A[:m, :m] * -sign
+        shifted.ravel()[:: m + 1] += value + room
+        if backend.cholesky(shifted, m)[1] < m:
+            value = max(value, float((sign * _all_eigenvalues(backend, A, m)).max()))
+    # A factorisation is exact for a matrix within (m + 1)·eps/2 times its trace, which is under 2m times the shift.
+    return (value + room) * (1 + m * (m + 1) * EPS)
 
 
 def norm(backend: Backend, A: Array, m: int, scale: float) -> float:
     """‖A[:m, :m]‖₂ for symmetric A, which is a difference of matrices whose norm is at least `scale`."""
-    value = None
+    value, unit = None, unit_of(scale)
     if m > backend.DENSE_BELOW:
-        value = extreme(backend.multiplier(A, m), m, Tolerance(_OF_LARGEST, float(scale)), True)
-    return float(abs(_all_eigenvalues(backend, A, m)).max()) if value is None else value
+        operator = divided(backend.multiplier(A, m), unit)
+        value = extreme(operator, m, Tolerance(_OF_LARGEST, float(scale / unit)), True)
+    return float(abs(_all_eigenvalues(backend, A, m)).max()) if value is None else value * unit
+
+
+def norm_ceiling(backend: Backend, A: Array, m: int, scale: float, value: float) -> float:
+    """A value that ‖A[:m, :m]‖₂ is proved not to pass, given the `value` that `norm` found."""
+    return _ceiling(backend, A, m, value, scale, (1, -1))
+
+
+def cosine_ceiling(X: np.ndarray) -> float:
+    """A value just above ‖XXᵀ‖₂ that it is proved not to pass, from the smaller of XXᵀ and XᵀX."""
+    cpu, rows = load("cpu"), X if len(X) < X.shape[1] else X.T
+    square = np.zeros((len(rows), len(rows)))
+    for left in range(0, rows.shape[1], 2048):  # each part is copied
+        cpu.add_outer(square, rows[:, left : left + 2048])
+    return Semidefinite(cpu, lambda: square).ceiling(len(square))
 
 
 def whitened(A: Semidefinite, B: Semidefinite) -> Semidefinite:

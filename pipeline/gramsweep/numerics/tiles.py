@@ -61,6 +61,16 @@ class TileMaker:
             tile *= K
         return tile
 
+    def trace(self, i: int) -> float:
+        """A panel's part of the trace of G_n; infinite if it overflows."""
+        assert self._weights is not None
+        sums = np.zeros(len(self.rows(i)))
+        with np.errstate(over="ignore"):
+            for U, lengths in self._units():
+                S = slopes(load("cpu"), self.rows(i), U, lengths, self.degree, self._weights.subgradient)
+                sums += np.einsum("ik,ik->i", S, S)
+            return float(np.sum(sums / self._weights.n))
+
     def _kernel(self, i: int, j: int, K: np.ndarray) -> np.ndarray:
         k = kernel_matrix(self.rows(i), K, self.degree, self.rows(j))
         return for_law(k, self.law_kernel, self.X.shape[1], self.degree, on_diagonal=i == j)

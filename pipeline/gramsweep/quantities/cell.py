@@ -1,7 +1,9 @@
 """What a quantity's function sees. Every array here is made on first use, so only what is asked for is computed."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,10 +11,12 @@ import numpy as np
 from ..numerics import spectrum
 from ..numerics.backend import Array
 from ..numerics.lazy import lazy
+from ..numerics.moments import kernel_peak
 from ..numerics.rows import polar
+from ..numerics.scales import OutOfRange, check_finite, check_size, powers, unit_of
 from ..numerics.spectrum import Semidefinite
 from ..numerics.triangle import Triangle, describe
-from .registry import QUANTITIES
+from .registry import QUANTITIES, Quantity
 from .strand import Strand
 
 
@@ -40,12 +44,28 @@ class Network:
     @lazy
     def scale(self) -> float:
         """G is this multiple of the kernel for unit weights."""
-        power = 2 * self.strand.degree - 2
-        return 1.0 if self.law.unit_rows or not power else float(np.mean(self.lengths**power))
+        degree = self.strand.degree
+        if self.law.unit_rows or degree == 1:
+            return 1.0
+        masses, heaviest = powers(self.lengths, 2 * degree - 2)
+        scale = Fraction(masses.mean()) * heaviest
+        if scale:
+            check_size("the scale of G", scale)
+            check_size("G", scale * Fraction(kernel_peak(self.family.d, degree)))
+        return float(scale)
+
+    @lazy
+    def error_unit(self) -> float:
+        """What `difference_entries` and `kernel_errors` are multiples of, so that their powers stay in range."""
+        return unit_of(self.scale * kernel_peak(self.family.d, self.strand.degree))
+
+    def pair_total(self, by_length: bool) -> Fraction:
+        """Σ k(w_i, w_j)² over j < i, for the weights at their lengths or for their directions alone."""
+        return self.strand.pair_total(self.distribution, self.n, by_length)
 
     @property
-    def pair_total(self) -> float:
-        return self.strand.pair_total(self.distribution, self.n)
+    def is_zero(self) -> Callable[[int], bool]:
+        return partial(self.strand.is_zero, self.distribution, self.n)
 
     @lazy
     def G_n(self) -> Semidefinite:
@@ -57,6 +77,7 @@ class Network:
             lambda: family.points.gram(strand.total(distribution, n), n, m),
             rank=n * family.d,
             dual=lambda rows: family.points.dual(strand.rows(distribution, 0, n), *setting, rows),
+            is_zero=self.is_zero,
         )
 
     @property
@@ -77,16 +98,22 @@ class Network:
     def deviation(self, m: int) -> float:
         return spectrum.norm(self.family.backend, self.difference, m, self.scale * self.G_unit.size(m)[0])
 
+    def deviation_ceiling(self, m: int, deviation: Callable[[], float]) -> float | None:
+        """A value just above `deviation()` that ‖G_n − G‖₂ is proved not to pass; None if there is no such proof."""
+        scale = self.scale * self.G_unit.size(m)[0]
+        return spectrum.norm_ceiling(self.family.backend, self.difference, m, scale, deviation())
+
     @lazy
     def difference_entries(self) -> Triangle:
-        return describe(self.family.backend, self.m, self.difference.__getitem__)
+        return describe(self.family.backend, self.m, lambda at: self.difference[at] / self.error_unit)
 
     @lazy
     def kernel_errors(self) -> Triangle:
         """The entries E_ij of equation 39."""
         total = self.strand.total(self.distribution, self.n)
         k = self.family.points.kernel(self.law.kernel, self.strand.degree)
-        return describe(self.family.backend, self.m, lambda at: total[at] / self.n - self.scale * k[at])
+        scale, unit = self.scale, self.error_unit
+        return describe(self.family.backend, self.m, lambda at: (total[at] / self.n - scale * k[at]) / unit)
 
     @lazy
     def whitened(self) -> Semidefinite:
@@ -106,17 +133,31 @@ class Cell:
     def __getitem__(self, name: str) -> Any:
         if name not in self._own:
             q, axes = QUANTITIES[name], self.problem.axes[name]
-            if (q.relu_only and self.degree > 1) or not q.applies(self.law):
+            if (q.relu_only and self.degree > 1) or not q.applies(self.law, self.problem.input_kind):
                 self._own[name] = math.nan
             elif "m" in axes and "n" in axes:
-                self._own[name] = q.compute(self)
+                self._own[name] = self._compute(q)
             else:
-                self._own[name] = self.shared(name, axes, lambda: q.compute(self))
+                self._own[name] = self.shared(name, axes, lambda: self._compute(q))
         return self._own[name]
+
+    def values(self, names: Iterable[str]) -> tuple[dict[str, Any], OutOfRange | None]:
+        """These quantities, less any that float64 cannot hold; and the first such error."""
+        values, first = {}, None
+        with np.errstate(over="raise"):
+            for name in names:
+                try:
+                    values[name] = self[name]
+                except OutOfRange as error:
+                    first = first or error.with_traceback(None)  # which would keep the matrices alive
+        return values, first
+
+    def _compute(self, q: Quantity) -> Any:
+        value = q.compute(self)
+        if not q.along and not math.isnan(value):
+            check_finite(q.name, value)
+        return value
 
     def shared(self, name: str, axes: tuple[str, ...], compute: Callable[[], Any]) -> Any:
         """Compute a small value once for all the family's cells that agree on these axes."""
-        key = (name, *(getattr(self, axis) for axis in axes if axis != "trial"))
-        if key not in self.family.known:
-            self.family.known[key] = compute()
-        return self.family.known[key]
+        return self.family.once((name, *(getattr(self, axis) for axis in axes if axis != "trial")), compute)

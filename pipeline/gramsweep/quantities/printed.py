@@ -1,17 +1,30 @@
-"""The paper's statements as printed, with unknown constants set to 1. They promise nothing."""
+"""The paper's statements as printed, with unknown constants set to 1. They promise nothing.
+
+Each is NaN outside the hypotheses that its authors state.
+"""
 
 from __future__ import annotations
 
+import math
+from functools import partial
 from typing import TYPE_CHECKING
 
 from ..numerics import paper
 from .registry import quantity
 
 if TYPE_CHECKING:
+    from ..numerics.distributions import Law
     from .cell import Cell
 
 _DISCREPANCIES = ("l2_discrepancy", "linf_discrepancy_lower")
 _TERMS = ("rho_l2", "rho_cross", "rho_linf", "rho_diagonal")
+_of_sphere_inputs = partial(quantity, applies=lambda law, inputs: inputs == "sphere")
+_of_uniform_weights = partial(quantity, applies=lambda law, inputs: law.iid_uniform)
+
+
+def rescales_limit(law: Law, degree: int) -> bool:
+    """Whether the weights' lengths make G a multiple of the kernel that Lemma 6 is about."""
+    return degree > 1 and not law.unit_rows
 
 
 def _terms(cell: Cell) -> paper.RhoTerms:
@@ -48,7 +61,7 @@ def rho_diagonal(cell: Cell) -> float:
     return _terms(cell).diagonal
 
 
-@quantity(
+@_of_sphere_inputs(
     "Lemma 5 as printed",
     uses=("rho",),
     brings=("paper_lemma5_probability", "singular_min"),
@@ -56,34 +69,34 @@ def rho_diagonal(cell: Cell) -> float:
     relu_only=True,
 )
 def paper_lemma5(cell: Cell) -> float:
-    """n·(m·gamma_m/2 − rho), claimed to lie below singular_min squared."""
+    """n·(m·gamma_m/2 − rho), claimed to lie below singular_min squared, for sphere inputs."""
     return paper.lemma5(cell["gamma_m"], cell["rho"], cell.m, cell.n)
 
 
-@quantity("Lemma 5's printed probability", relu_only=True)
+@_of_sphere_inputs("Lemma 5's printed probability", relu_only=True)
 def paper_lemma5_probability(cell: Cell) -> float:
     """The probability printed with Lemma 5, clipped at 0."""
     return paper.lemma5_probability(cell["gamma_m"], cell.m, cell.d, cell.problem.delta)
 
 
-@quantity(
+@_of_sphere_inputs(
     "Lemma 6 as printed",
-    axes=("degree", "d", "m"),
+    axes=("degree", "d", "m", "distribution"),
     brings=("paper_lemma6_probability", "lambda_min_limit"),
     group="bounds",
 )
 def paper_lemma6(cell: Cell) -> float:
-    """m·gamma_m/2, claimed to lie below lambda_min_limit."""
-    return paper.lemma6(cell["gamma_m"], cell.m)
+    """m·gamma_m/2, claimed to lie below lambda_min_limit, for sphere inputs and, above degree 1, unit weights."""
+    return math.nan if rescales_limit(cell.law, cell.degree) else paper.lemma6(cell["gamma_m"], cell.m)
 
 
-@quantity("Lemma 6's printed probability", axes=("degree", "d", "m"))
+@_of_sphere_inputs("Lemma 6's printed probability", axes=("degree", "d", "m", "distribution"))
 def paper_lemma6_probability(cell: Cell) -> float:
     """The probability printed with Lemma 6, clipped at 0."""
-    return paper.lemma6_probability(cell["gamma_m"], cell.m)
+    return math.nan if rescales_limit(cell.law, cell.degree) else paper.lemma6_probability(cell["gamma_m"], cell.m)
 
 
-@quantity(
+@_of_sphere_inputs(
     "Lemma 7 as printed",
     uses=("rho",),
     brings=("paper_lemma7_probability", "deviation"),
@@ -91,29 +104,30 @@ def paper_lemma6_probability(cell: Cell) -> float:
     relu_only=True,
 )
 def paper_lemma7(cell: Cell) -> float:
-    """rho, claimed to lie above deviation."""
+    """rho, claimed to lie above deviation, for sphere inputs."""
     return paper.lemma7(cell["rho"])
 
 
-@quantity("Lemma 7's printed probability", axes=("degree", "d", "m"), relu_only=True)
+@_of_sphere_inputs("Lemma 7's printed probability", axes=("degree", "d", "m"), relu_only=True)
 def paper_lemma7_probability(cell: Cell) -> float:
     """The probability printed with Lemma 7, clipped at 0."""
     return paper.lemma7_probability(cell.m, cell.d, cell.problem.delta)
 
 
-@quantity(
+@_of_uniform_weights(
     "Lemma 12 as printed",
-    axes=("degree", "d", "n"),
+    axes=("degree", "d", "n", "distribution"),
     brings=("paper_lemma12_probability", "l2_discrepancy"),
     group="bounds",
     relu_only=True,
 )
 def paper_lemma12(cell: Cell) -> float:
-    """√(log d·log(1/delta)/(nd)) + log(1/delta)/n, claimed to lie above l2_discrepancy squared."""
+    """√(log d·log(1/delta)/(nd)) + log(1/delta)/n, claimed to lie above l2_discrepancy squared, for independent
+    uniform weights."""
     return paper.lemma12(cell.n, cell.d, cell.problem.delta)
 
 
-@quantity("Lemma 12's printed probability", axes=("degree",), relu_only=True)
+@_of_uniform_weights("Lemma 12's printed probability", axes=("degree", "distribution"), relu_only=True)
 def paper_lemma12_probability(cell: Cell) -> float:
     """The probability printed with Lemma 12: 1 − delta."""
     return paper.lemma12_probability(cell.problem.delta)

@@ -34,16 +34,22 @@ def _proved_limit(cell: Cell) -> float:
     return cell["bound_hadamard"] if certified is None else cell.network.scale * certified
 
 
+def _proved_deviation(cell: Cell) -> float:
+    """‖G_n − G‖₂ where factorisations certify it. On tiles none do, so the Frobenius bound."""
+    certified = cell.network.deviation_ceiling(cell.m, lambda: cell["deviation"])
+    return cell["bound_frobenius"] if certified is None else certified
+
+
 def proved_lambda_min(cell: Cell) -> float:
     """A value that G_n's smallest eigenvalue is certain to reach. It takes the step "certified"."""
     certified = cell.network.G_n.certified(cell.m)
     return cell["bound_weyl"] if certified is None else certified and certified - _allowance(cell, True)
 
 
-@_below("Weyl bound", target="lambda_min", uses=("lambda_min_limit", "deviation"), steps=_PROVED)
+@_below("Weyl bound", target="lambda_min", uses=("lambda_min_limit", "deviation"), steps=(*_PROVED, "norm_certified"))
 def bound_weyl(cell: Cell) -> float:
-    """lambda_min_limit − deviation (equation 37). It says nothing when negative."""
-    return _proved_limit(cell) - cell["deviation"] * (1 + cell.network.precision) - _allowance(cell, True)
+    """lambda_min_limit − deviation (equation 37), both certified. It says nothing when negative."""
+    return _proved_limit(cell) - _proved_deviation(cell) - _allowance(cell, True)
 
 
 @_below("whitened bound", target="lambda_min", uses=("lambda_min_limit",), steps=(*GRAM, *_PROVED, "whitened"))
@@ -66,7 +72,7 @@ def bound_chernoff(cell: Cell) -> float:
     when negative."""
     if not cell.law.iid:
         return math.nan
-    measured = _proved_limit(cell), cell.family.cosine_norm(cell.m)
+    measured = _proved_limit(cell), cell.family.cosine_ceiling(cell.m)
     delta, uniform = cell.problem.delta, cell.law.iid_uniform
     return bounds.chernoff_bound(*measured, cell.m, cell.n, cell.degree, delta, uniform=uniform)
 
@@ -77,7 +83,7 @@ def width_sufficient(cell: Cell) -> float:
     uniform or matching weights. NaN if G is singular."""
     if not cell.law.iid or not _proved_limit(cell) > 0:
         return math.nan
-    measured = _proved_limit(cell), cell.family.cosine_norm(cell.m)
+    measured = _proved_limit(cell), cell.family.cosine_ceiling(cell.m)
     return bounds.width_sufficient(*measured, cell.m, cell.degree, cell.problem.delta, uniform=cell.law.iid_uniform)
 
 
@@ -112,15 +118,21 @@ def bound_frobenius(cell: Cell) -> float:
     """√(1 − 1/m) times the Frobenius norm of G_n − G off the diagonal, plus its largest |diagonal entry| (42)."""
     entries, last = cell.network.difference_entries, cell.m - 1
     bound = math.sqrt(2 * entries.squares[last] * last / cell.m) + entries.diagonal[last]
-    return bound * (1 + cell.network.precision) + _allowance(cell, True)
+    return bound * cell.network.error_unit * (1 + cell.network.precision) + _allowance(cell, True)
 
 
-@_above("matrix Bernstein bound", target="deviation", certain=False, uses=("lambda_max_limit",), steps=_NORM)
+@_above(
+    "matrix Bernstein bound",
+    target="deviation",
+    certain=False,
+    uses=("lambda_max_limit",),
+    steps=(*_NORM, "limit_largest_certified"),
+)
 def bound_bernstein(cell: Cell) -> float:
     """The matrix Bernstein inequality, for independent draws of uniform or matching weights."""
     if not cell.law.iid:
         return math.nan
-    measured = cell["lambda_max_limit"], cell.family.cosine_norm(cell.m)
+    measured = cell.family.limit_ceiling(cell.law.kernel, cell.degree, cell.m), cell.family.cosine_ceiling(cell.m)
     return bounds.bernstein_bound(*measured, cell.m, cell.n, cell.degree, cell.problem.delta)
 
 

@@ -33,7 +33,7 @@ class Quantity:
     group: str | None = None  # a name that selects it along with others
     scaled: bool = False  # G's scale enters, so it depends on n where weights are not of unit length
     relu_only: bool = False  # NaN above degree 1
-    applies: Callable[["Law"], bool] = lambda law: True  # for other laws it is NaN, and costs nothing
+    applies: Callable[["Law", str], bool] = lambda law, inputs: True  # elsewhere it is NaN, and costs nothing
     target: str | None = None  # for a bound: the variable that it bounds,
     side: str | None = None  # as a "lower" or "upper" bound,
     certain: bool = True  # and whether always, or with probability 1 − delta
@@ -87,9 +87,9 @@ def select(names: Iterable[str]) -> tuple[str, ...]:
     return _closure(chosen, lambda q: (*q.brings, q.target))
 
 
-def idle_under(law: "Law") -> frozenset[str]:
-    """The quantities that do not apply to a law."""
-    return frozenset(name for name, q in QUANTITIES.items() if not q.applies(law))
+def idle_under(law: "Law", inputs: str) -> frozenset[str]:
+    """The quantities that do not apply to a law, with this kind of inputs."""
+    return frozenset(name for name, q in QUANTITIES.items() if not q.applies(law, inputs))
 
 
 def steps_of(names: Iterable[str], idle: frozenset[str] = frozenset()) -> frozenset[str]:

@@ -47,6 +47,11 @@ def _spectrum(size: Size) -> float:
     return 2e-5 + 4e-8 * size.m**2 + size.m**3 / 2e10
 
 
+def _cosine_norm(size: Size) -> float:
+    side = size._replace(m=min(size.m, size.d))
+    return 2e-11 * side.m * size.m * size.d + _products(25, side) + _factorisation(side)
+
+
 def _entries(size: Size) -> float:
     return 1e-4 + 3e-9 * size.m**2
 
@@ -89,19 +94,23 @@ STEPS = {
     "limit_largest": Step(
         lambda s: _products(25, s), OF_LIMIT, unless="limit_spectrum", tile_passes=1, tile_products=20
     ),
+    "limit_largest_certified": Step(_factorisation, OF_LIMIT, passing=2, unless="limit_spectrum"),
     "limit_spectrum": Step(_spectrum, OF_LIMIT, passing=1, whole_matrix=True),
     "difference": Step(lambda s: 4e-9 * s.m**2, held=1),
     "norm": Step(lambda s: _products(50, s), tile_passes=1, tile_products=40),
+    "norm_certified": Step(lambda s: 2 * _factorisation(s), passing=2, tile_passes=1),
     "whitened": Step(
         lambda s: 6 * _factorisation(s) + _products(150, s), held=3, passing=2, on_host=True, whole_matrix=True
     ),
-    "cosine_norm": Step(lambda s: _products(25, s), OF_INPUTS),
+    "cosine_norm": Step(_cosine_norm, OF_INPUTS),
     "coherence": Step(_entries, OF_INPUTS, tile_passes=1),
     "limit_entries": Step(_entries, OF_LIMIT, tile_passes=1),
     "entries": Step(_entries, tile_passes=1),
     "errors": Step(lambda s: 2 * _entries(s), passing=1, tile_passes=1),
     "hadamard": Step(lambda s: 3e-3 + 1.5e-8 * s.m**2, OF_LIMIT, on_host=True, tile_passes=3),
     "pairs": Step(lambda s: 1e-4, OF_WEIGHTS, whole_weights=3),
+    "pair_lengths": Step(lambda s: 0.0, OF_WEIGHTS),  # these two say which sum over pairs is meant
+    "pair_directions": Step(lambda s: 0.0, OF_WEIGHTS),
     "linf": Step(
         lambda s: 4e-3 + s.n * (6e-6 + 1e-7 * s.d) if s.d > 2 else 4e-7 * s.n, OF_WEIGHTS, whole_weights=8, on_host=True
     ),

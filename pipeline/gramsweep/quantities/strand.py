@@ -1,26 +1,29 @@
 """What cells share: the inputs of one (d, trial), and running sums along one sequence of weights."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from ..numerics.backend import Array, load
-from ..numerics.coactivation import Points, Tally
+from ..numerics.coactivation import Points, Tally, any_active
 from ..numerics.dense import mirror
 from ..numerics.discrepancy import pair_sum
 from ..numerics.distributions import Size
 from ..numerics.hadamard import hadamard_bound
 from ..numerics.lazy import lazy
 from ..numerics.rows import polar
-from ..numerics.spectrum import Semidefinite
+from ..numerics.scales import check_finite
+from ..numerics.spectrum import Semidefinite, cosine_ceiling
 from ..numerics.streams import BLOCK
 from ..numerics.triangle import Triangle, describe
 from .problem import Problem, WeightsKey
 
 _DRAWN_AT_ONCE = 1 << 20  # entries of W
+PairKey = tuple[str, bool]  # a distribution, and whether the lengths of its weights count
 
 
 class Family:
@@ -32,25 +35,30 @@ class Family:
         self.backend = load(problem.device)
         self._kept = dict(kept)  # whole weights, from the store or made here
         self._made: dict[WeightsKey, np.ndarray] = {}
-        self.known: dict[tuple[Any, ...], Any] = {}  # values that several cells share
+        self._known: dict[tuple[Any, ...], Any] = {}
         self._limits: dict[int, dict[str, Semidefinite]] = {}
 
     @lazy
     def points(self) -> Points:
         return Points(self.backend, self.source.points(self.m))
 
-    @lazy
-    def _cosines(self) -> Semidefinite:
-        points = self.points
-        return Semidefinite(self.backend, lambda: points.K)
+    def once(self, key: tuple[Any, ...], make: Callable[[], Any]) -> Any:
+        """Make a value that several cells share."""
+        if key not in self._known:
+            self._known[key] = make()
+        return self._known[key]
 
-    def cosine_norm(self, m: int) -> float:
-        """‖XXᵀ‖₂."""
-        return self._cosines.largest(m)
+    def cosine_ceiling(self, m: int) -> float:
+        """A value that ‖XXᵀ‖₂ is proved not to pass."""
+        return self.once(("‖K‖", m), lambda: cosine_ceiling(self.backend.to_host(self.points.X[:m])))
+
+    def limit_ceiling(self, kernel: str, degree: int, m: int) -> float:
+        """A value that the eigenvalues of G, for unit weights, are proved not to pass."""
+        return self.limit(kernel, degree).ceiling(m)
 
     def hadamard(self, degree: int, m: int) -> float:
         """The Hadamard bound, for unit weights."""
-        mirror(K := self._cosines.on_cpu.matrix)
+        mirror(K := self.backend.to_host(self.points.K))
         return hadamard_bound(K[:m, :m], self.d, degree)
 
     @lazy
@@ -58,10 +66,10 @@ class Family:
         return describe(self.backend, self.m, self.points.K.__getitem__)
 
     def limit_entries(self, kernel: str, degree: int) -> Triangle:
-        key = ("limit entries", kernel, degree)
-        if key not in self.known:
-            self.known[key] = describe(self.backend, self.m, self.limit(kernel, degree).matrix.__getitem__)
-        return self.known[key]
+        G = self.limit(kernel, degree)
+        return self.once(
+            ("limit entries", kernel, degree), lambda: describe(self.backend, self.m, G.matrix.__getitem__)
+        )
 
     def whole_weights(self, distribution: str, size: Size) -> np.ndarray:
         key = self.problem.weights_key(distribution, self.trial, size)
@@ -96,7 +104,7 @@ class Strand:
         self.laws = {name: family.problem.laws[name] for name in distributions}
         self._whole: dict[str, np.ndarray] = {}
         self._totals: tuple[int, list[Array]] = (0, [])
-        self._pairs = dict.fromkeys(distributions, (0, 0.0))
+        self._pairs: dict[PairKey, tuple[int, Fraction]] = {}
 
     def rows(self, distribution: str, start: int, stop: int) -> np.ndarray:
         """Rows of W. A long sequence is drawn afresh, so that memory does not grow with n."""
@@ -156,22 +164,35 @@ class Strand:
         if done != n:
             self._totals = (0, [])  # half-updated totals must not outlive an error
             self._totals = (n, self.count(done, n, totals) if done < n else self.count(0, n, []))
-        return self._totals[1][self.distributions.index(distribution)]
-
-    def pair(self, distribution: str, start: int, stop: int) -> float:
-        """What these weights add to the sum of k² over pairs."""
-        return pair_sum(self.family.backend, *polar(self.rows(distribution, 0, stop)), self.degree, start)
-
-    def pair_total(self, distribution: str, n: int) -> float:
-        done, total = self._pairs[distribution]
-        if done != n:
-            total = total + self.pair(distribution, done, n) if done < n else self.pair(distribution, 0, n)
-            self._pairs[distribution] = (n, total)
+        total = self._totals[1][self.distributions.index(distribution)]
+        if self.degree > 1:
+            check_finite("the Gram matrix", float(total.diagonal().max()))
         return total
 
-    def resume(self, n: int, totals: list[Array] | None, pairs: np.ndarray | None) -> None:
+    def is_zero(self, distribution: str, n: int, m: int) -> bool:
+        """Whether a G_n that came out as zero truly is, and did not underflow."""
+        return self.degree == 1 or not any_active(self.family.source.points(m), self.rows(distribution, 0, n))
+
+    def pair_key(self, distribution: str, by_length: bool) -> PairKey:
+        """Names a sum over pairs. Where the lengths of the weights change nothing, one sum serves both ways."""
+        return distribution, by_length and self.degree > 1 and not self.laws[distribution].unit_rows
+
+    def pair(self, key: PairKey, start: int, stop: int) -> Fraction:
+        """What these weights add to the sum of k² over pairs."""
+        distribution, by_length = key
+        directions, lengths = polar(self.rows(distribution, 0, stop))
+        return pair_sum(self.family.backend, directions, lengths if by_length else np.sign(lengths), self.degree, start)
+
+    def pair_total(self, distribution: str, n: int, by_length: bool) -> Fraction:
+        key = self.pair_key(distribution, by_length)
+        done, total = self._pairs.get(key, (0, Fraction()))
+        if done != n:
+            total = total + self.pair(key, done, n) if done < n else self.pair(key, 0, n)
+            self._pairs[key] = (n, total)
+        return total
+
+    def resume(self, n: int, totals: dict[str, Array], pairs: dict[PairKey, Fraction]) -> None:
         """Take sums over the first n weights that other tasks made."""
-        if totals is not None:
-            self._totals = (n, totals)
-        if pairs is not None:
-            self._pairs = {name: (n, float(x)) for name, x in zip(self.distributions, pairs, strict=True)}
+        if totals:
+            self._totals = (n, [totals[name] for name in self.distributions])
+        self._pairs = {key: (n, total) for key, total in pairs.items()}

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..numerics import risk
 from ..numerics.distributions import Law, Size
+from ..numerics.rows import polar
 from .proved import proved_lambda_min
 from .registry import AXES, quantity
 
@@ -19,11 +20,11 @@ if TYPE_CHECKING:
     from .cell import Cell
 
 
-def _least_squares(law: Law) -> bool:
+def _least_squares(law: Law, inputs: str) -> bool:
     return law.training is not None and law.training.least_squares
 
 
-_trained = partial(quantity, group="training", applies=lambda law: law.training is not None)
+_trained = partial(quantity, group="training", applies=lambda law, inputs: law.training is not None)
 _certified = partial(quantity, group="training", applies=_least_squares)
 
 
@@ -62,8 +63,8 @@ def test_loss(cell: Cell) -> float:
 
 @_trained("training error", steps=("fit",))
 def train_error(cell: Cell) -> float:
-    """The fraction of the m inputs that get the wrong class, or not the teacher's sign. NaN for a file of real
-    targets."""
+    """The fraction of the m inputs that get the wrong class, or not the teacher's sign. Inputs on which the
+    teacher is exactly 0 have no sign, and are left out. NaN for a file of real targets."""
     return _fit(cell).error if _training(cell).examples.classifies else math.nan
 
 
@@ -76,7 +77,7 @@ def test_error(cell: Cell) -> float:
 @_trained("‖∂L/∂W‖", steps=("gradient",))
 def gradient_norm(cell: Cell) -> float:
     """The Frobenius norm of the gradient of train_loss, over all m inputs and without the penalty."""
-    return float(np.linalg.norm(np.asarray(_measure(cell, gradient=True).gradient)))
+    return polar(np.reshape(np.asarray(_measure(cell, gradient=True).gradient), (1, -1)))[1].item()
 
 
 @_trained("‖r‖", steps=("fit",))
@@ -104,9 +105,12 @@ def _measured(cell: Cell) -> tuple[float, float, float, int]:
 
 @_certified("Rademacher bound", target="test_loss", side="upper", certain=False, uses=("train_loss", "weight_norm"))
 def bound_test_loss(cell: Cell) -> float:
-    """A bound on the population risk that test_loss samples, for one output, squared loss and independent examples;
-    it replaces Lemma 14. NaN for a file that is not shuffled."""
-    return risk.risk_bound(*_measured(cell), cell.degree, cell.problem.delta) if cell.problem.shuffle else math.nan
+    """A bound on the population risk, plus the most that test_loss may stray above it, for one output, squared loss
+    and independent examples; it replaces Lemma 14. NaN for a file that is not shuffled, or without test examples."""
+    tests = _training(cell).examples.test_count(cell.problem.inputs, cell.m)
+    if not tests or not cell.problem.shuffle:
+        return math.nan
+    return risk.sampled_risk_bound(*_measured(cell), tests, cell.degree, cell.problem.delta)
 
 
 @_certified(

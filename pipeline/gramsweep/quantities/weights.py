@@ -3,31 +3,35 @@
 from __future__ import annotations
 
 import math
+from fractions import Fraction
 from typing import TYPE_CHECKING
 
 from ..numerics import discrepancy, linf
+from ..numerics.scales import as_float, powers
 from .registry import OF_WEIGHTS, quantity
 
 if TYPE_CHECKING:
     from .cell import Cell
 
 
-@quantity("L2 discrepancy", axes=OF_WEIGHTS, steps=("pairs",))
+@quantity("L2 discrepancy", axes=OF_WEIGHTS, steps=("pairs", "pair_lengths"))
 def l2_discrepancy(cell: Cell) -> float:
     """L2(W), not squared: the root mean square of the kernel's error over uniform pairs of inputs (51, 102)."""
-    return discrepancy.l2(cell.network.pair_total, cell.network.lengths, cell.d, cell.degree)
+    return discrepancy.l2(cell.network.pair_total(by_length=True), cell.network.lengths, cell.d, cell.degree)
 
 
-@quantity("regulariser R", axes=OF_WEIGHTS, steps=("pairs",))
+@quantity("regulariser R", axes=OF_WEIGHTS, steps=("pairs", "pair_directions"))
 def regularizer(cell: Cell) -> float:
-    """R(W), the mean of k(w_i, w_j)² over i ≠ j. NaN for one unit."""
-    return 2 * cell.network.pair_total / (cell.n * (cell.n - 1)) if cell.n > 1 else math.nan
+    """R(W), the mean of k(w_i, w_j)² over i ≠ j, taken on the directions of the weights as training takes it.
+    NaN for one unit."""
+    return float(cell.network.pair_total(by_length=False) / math.comb(cell.n, 2)) if cell.n > 1 else math.nan
 
 
 @quantity("weight norm C_W", axes=OF_WEIGHTS)
 def weight_norm(cell: Cell) -> float:
     """C_W, the sum of ‖w‖^degree over the units."""
-    return (cell.network.lengths**cell.degree).sum()
+    terms, largest = powers(cell.network.lengths, cell.degree)
+    return as_float("weight_norm", Fraction(terms.sum()) * largest)
 
 
 @quantity("L∞ discrepancy, lower end", axes=OF_WEIGHTS, steps=("linf",))

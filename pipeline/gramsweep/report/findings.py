@@ -118,4 +118,4 @@ def as_tables(found: xr.Dataset) -> Iterator[Table | str]:
     yield from _bounds(found)
     yield _widths(found)
     if omitted := found.attrs["omitted"].split():
-        yield f"Left out at this size (--all computes those that fit in memory): {', '.join(omitted)}."
+        yield f"Left out (--all computes those that fit in memory and in float64): {', '.join(omitted)}."

@@ -43,6 +43,22 @@ def over_trials(values: xr.DataArray) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
+def _along_known_dimensions(dataset: xr.Dataset) -> xr.Dataset:
+    """Refuse a dataset with several values for one cell, as from `xr.concat`: a figure would join them in one line."""
+    known = {*AXES, *(q.along for q in QUANTITIES.values())}
+    used = {dim for name in dataset.data_vars if name in {*QUANTITIES, "status"} for dim in dataset[name].dims}
+    for dim in sorted(used - known, key=str):
+        if dataset.sizes[dim] > 1:
+            raise InputError(
+                f"the dataset has {dataset.sizes[dim]} values along {dim!r}, which figures do not know."
+                f" Draw one at a time, with .isel({{{dim!r}: 0}})."
+            )
+    for axis in GRID:
+        if axis in dataset.indexes and not dataset.indexes[axis].is_unique:
+            raise InputError(f"the dataset repeats a value of {axis!r}. Keep one, with .drop_duplicates({axis!r}).")
+    return dataset.squeeze(list(used - known))
+
+
 class Results:
     """A store, or any selection from its dataset. Cells that are not done hold NaN, and figures pass over them."""
 
@@ -52,6 +68,7 @@ class Results:
             raise InputError(
                 f"the dataset has no {lacking[0]!r} coordinate. Give a sweep's dataset, or a .sel(...) of it."
             )
+        dataset = _along_known_dimensions(dataset)
         self.dataset = dataset.expand_dims([axis for axis in AXES if axis not in dataset.dims]).transpose(*AXES, ...)
         self.inputs = str(dataset["inputs"].values) if "inputs" in dataset.coords else "unknown"
         self._filled: dict[str, bool] = {}

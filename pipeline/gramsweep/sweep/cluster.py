@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..errors import InputError
 from .crew import Crew
 from .jobfile import JobFile
+from .progress import duration, say
 from .sizing import Fit
 
 if TYPE_CHECKING:
     from distributed import Client
 
 _START_METHOD = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
-GATHERING = 600.0  # seconds that a queue may take to give all its workers
+_GATHERING = 600.0  # seconds that a queue may take to give all its workers
 _HEAP = {"MALLOC_MMAP_THRESHOLD_": str(1 << 24), "MALLOC_TRIM_THRESHOLD_": str(1 << 26)}  # for glibc
 
 
@@ -62,9 +63,11 @@ class Connection(NamedTuple):
     depth: int = 2  # tasks to keep submitted for each that can run
     succession: float = 10.0  # seconds in which a lost worker is likely to be replaced
 
-    def await_workers(self, count: int, patience: float) -> None:
-        """Wait for this many workers or, after `patience` seconds, for any. A queue's ended jobs are replaced."""
-        until = time.monotonic() + patience
+    def await_workers(self, count: int) -> None:
+        """Wait for this many workers or, once a successor is unlikely, for any. A queue's ended jobs are replaced."""
+        until = time.monotonic() + self.succession
+        if (found := len(self.client.nthreads())) < count:
+            say(f"tiles have {found} of their {count} workers; waiting up to {duration(self.succession)} for the rest")
         while len(self.client.nthreads()) < (count if time.monotonic() < until else 1):
             if self.crew:
                 self.crew.slots()
@@ -133,7 +136,7 @@ def queued(file: JobFile, fitted: Fit, gpu: bool) -> Iterator[Connection]:
         submitted(file, file.workers_per_job(gpu), fitted.slots // fitted.workers, _WORKERS) as (cluster, tend),
         Client(cluster, set_as_default=False) as client,
     ):
-        yield Connection(client, Crew(client, gpu, tend).muster(), succession=GATHERING)
+        yield Connection(client, Crew(client, gpu, tend).muster(), succession=_GATHERING)
 
 
 @contextmanager

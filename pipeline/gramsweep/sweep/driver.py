@@ -6,8 +6,7 @@ import pickle
 import queue
 import time
 import uuid
-from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from typing import Any, NamedTuple
 
@@ -20,12 +19,12 @@ from distributed import Future, KilledWorker, Scheduler
 from ..quantities.problem import Problem
 from ..store.writer import Writer
 from . import graph
-from .cluster import GATHERING, LARGE_GRAPHS, Connection
+from .cluster import LARGE_GRAPHS, Connection
 from .crew import IDENTITY, UnfitWorker
 from .messages import Context, Kept, Results
 from .sizing import Fit
 from .split import Batch, Spread, units
-from .tiling import Tiled
+from .tiling import Tiled, TooLarge, resized
 from .work import Job, Todo, arrange
 
 _FLUSH_EVERY = 2.0  # seconds
@@ -66,6 +65,8 @@ class Driver:
         self._sent: Future | None = None
         self._inbox: queue.SimpleQueue[Results | _Ended] = queue.SimpleQueue()
         self._running: dict[Future, graph.Output] = {}
+        self._carried: dict[Any, Future] = {}
+        self._expected = fitted.workers  # for tiles
         self._next_flush, self._reported = time.monotonic() + _FLUSH_EVERY, False
 
     def run(self) -> None:
@@ -81,7 +82,7 @@ class Driver:
                     self._save()
                 finally:
                     if client.status == "running":
-                        client.cancel([*self._running, *filter(None, [self._sent])])
+                        client.cancel([*self._running, *self._carried.values(), *filter(None, [self._sent])])
                         client.unsubscribe_topic(self._topic)
                         self._forget_reports()
 
@@ -101,15 +102,20 @@ class Driver:
     def _slots(self, fresh: bool = False) -> int:
         return max(1, self._crew.slots(fresh)) if self._crew else self._fit.slots
 
+    def _slots_taken(self) -> float:
+        """A part of a sum takes a whole slot: its cell waits on the last of them, so nothing should get ahead."""
+        return sum(1 / self._depth if output.slots is None else output.slots for output in self._running.values())
+
     def _execute(self, todo: Iterable[Batch | Spread]) -> Lost:
         """Run units, a few per worker at a time. Return the jobs of the tasks that did not come back."""
-        waiting, order, depth = deque(todo), 0, self._depth
+        graphs = (built for unit in todo for built in self._graphs(unit))
+        waiting, order = next(graphs, None), 0
         lost: Lost = []
         while waiting or self._running:
-            # A part of a sum takes a whole slot: its cell waits on the last of them, so nothing should get ahead.
-            room = depth * self._slots()
-            while waiting and sum(1 if output.jobs else depth for output in self._running.values()) < room:
-                self._submit(waiting.popleft(), priority=(order := order - 1))
+            slots = self._slots()
+            while waiting and self._slots_taken() < slots:
+                self._submit(waiting, priority=(order := order - 1))
+                waiting = next(graphs, None)
             try:
                 message = self._inbox.get(timeout=0.5)
             except queue.Empty:
@@ -127,7 +133,8 @@ class Driver:
 
     def _end(self, future: Future, outcome: Results | BaseException | None) -> Lost:
         output = self._running.pop(future)
-        future.release()
+        if future.key not in self._carried:
+            future.release()
         if isinstance(outcome, UnfitWorker):
             raise outcome
         if isinstance(outcome, BaseException):
@@ -152,12 +159,26 @@ class Driver:
         stored = {key: self._writer.store.weights(key) for key in graph.whole_weights(self._problem, jobs)}
         return {key: W for key, W in stored.items() if W is not None}
 
+    def _for_the_workers_left(self, unit: Tiled) -> Tiled:
+        """The tiles were sized for all the workers. Wait once for any that are missing, and then do without them."""
+        self._connection.await_workers(self._expected)
+        threads = self._client.nthreads()
+        self._expected = min(len(threads), self._fit.workers)
+        if self._expected == self._fit.workers:
+            return unit
+        return resized(self._problem, unit, len(threads), sum(threads.values()))
+
     def _solve(self, unit: Tiled) -> None:
         """Run cells whose matrices lie across all the workers, saving each as it ends."""
         from .tiled import Runner
 
         self._writer.flush()
-        self._connection.await_workers(self._fit.workers, GATHERING)  # the tiles were sized for all of them
+        try:
+            unit = self._for_the_workers_left(unit)
+        except TooLarge as error:
+            for todo in unit.job.work.cells:
+                self._writer.fail(unit.job.base + todo.offset, f"workers have left: {error}")
+            return self._advance(unit.seconds)
         self._shared_context()
         runner = Runner(self._connection, self._problem, self._sent or self._context, unit, self._kept(unit.jobs))
         for todo in unit.job.work.cells:
@@ -169,12 +190,16 @@ class Driver:
             self._writer.flush()
             self._advance(unit.seconds / len(unit.job.work.cells))
 
-    def _submit(self, unit: Batch | Spread, priority: int) -> None:
-        built = graph.build(self._problem, self._shared_context(), unit, self._kept(unit.jobs))
+    def _graphs(self, unit: Batch | Spread) -> Iterator[graph.Graph]:
+        return graph.build(self._problem, self._shared_context(), unit, self._kept(unit.jobs))
+
+    def _submit(self, built: graph.Graph, priority: int) -> None:
         tasks = {key: _sealed(task) for key, task in built.tasks.items()} if self._crew else built.tasks
-        futures = self._client.get(tasks, list(built.outputs), sync=False, priority=priority)
-        for future, output in zip(futures, built.outputs.values(), strict=True):
-            self._running[future] = output
+        keys = list(dict.fromkeys([*built.outputs, *(key for key in built.carried if key in tasks)]))
+        futures = dict(zip(keys, self._client.get(tasks, keys, sync=False, priority=priority), strict=True))
+        self._carried = {key: futures.get(key) or self._carried[key] for key in built.carried}
+        for key, output in built.outputs.items():
+            self._running[future := futures[key]] = output
             if output.jobs:
                 self._client.loop.add_callback(self._fetch, future)  # type: ignore[union-attr]
             else:

@@ -16,6 +16,7 @@ from ..numerics import iterative, preconditioner, triangle
 from . import tile_tasks
 from .cluster import Connection
 from .messages import Kept
+from .tile_tasks import Kind
 from .tiling import Tiled
 from .work import Todo
 
@@ -34,7 +35,7 @@ class Floor:
         self._losses = 0
         self._cell: tuple[Todo, Kept] | None = None
         self._benches: dict[str, Future] = {}
-        self._kind, self._held = "", dict[int, Future]()
+        self._kind, self._held = Kind(""), dict[int, Future]()
         threads, panels = self.client.nthreads(), math.ceil(unit.m / unit.size)
         turns = sorted((turn, worker) for worker, count in threads.items() for turn in range(count))
         self._homes = [worker for _, worker in turns[:panels]]  # of each shard
@@ -62,7 +63,7 @@ class Floor:
             self._benches[self._homes[s]] = self._submit(s, tile_tasks.Bench, self._context, self.unit, *self._cell)
         return self._benches[self._homes[s]]
 
-    def _shard(self, s: int, kind: str) -> Future:
+    def _shard(self, s: int, kind: Kind) -> Future:
         if kind != self._kind:
             self._kind, self._held = kind, {}
         if s not in self._held:
@@ -78,7 +79,7 @@ class Floor:
         self._losses += 1
         if self._losses > _MOST_LOSSES:
             raise RuntimeError("its workers kept dying, perhaps out of memory or of time")
-        self._connection.await_workers(len(set(self._homes)), self._connection.succession)
+        self._connection.await_workers(len(set(self._homes)))
         workers = self.client.nthreads()
         for s in moved:
             self._benches.pop(self._homes[s], None), self._held.pop(s, None)
@@ -119,30 +120,30 @@ class Floor:
         """`function(bench, panels, *arguments)` for every shard."""
         return self._each(lambda s: self._submit(s, function, self._bench(s), self._shards[s], *arguments))
 
-    def _over_tiles(self, kind: str, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+    def _over_tiles(self, kind: Kind, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         """`function(shard, *arguments)` for every shard of a matrix."""
         return self._each(lambda s: self._submit(s, function, self._shard(s, kind), *arguments))
 
-    def product(self, kind: str, V: np.ndarray) -> np.ndarray:
+    def product(self, kind: Kind, V: np.ndarray) -> np.ndarray:
         return reduce(np.add, self._over_tiles(kind, tile_tasks.multiply, V))
 
-    def rough_product(self, kind: str, scale: float, V: np.ndarray) -> np.ndarray:
-        return reduce(np.add, self._over_tiles(kind, tile_tasks.multiply_roughly, scale, V))
+    def rough_product(self, kind: Kind, V: np.ndarray) -> np.ndarray:
+        return reduce(np.add, self._over_tiles(kind, tile_tasks.multiply_roughly, V))
 
-    def exact_product(self, kind: str, V: np.ndarray) -> np.ndarray:
+    def exact_product(self, kind: Kind, V: np.ndarray) -> np.ndarray:
         return reduce(np.add, self.over_panels(tile_tasks.multiply_exactly, kind, V))
 
-    def rounding(self, kind: str) -> float:
+    def rounding(self, kind: Kind) -> float:
         return max(self._over_tiles(kind, tile_tasks.rounding))
 
-    def first_rows(self, kind: str, scale: float) -> Iterator[np.ndarray]:
+    def first_rows(self, kind: Kind) -> Iterator[np.ndarray]:
         """The lots of rows that the preconditioner may use."""
         step = preconditioner.COLUMNS
         for start in range(0, min(preconditioner.MOST_COLUMNS, self.unit.size, self.unit.m // 16) - step + 1, step):
-            parts = ChainMap(*self._over_tiles(kind, tile_tasks.first_columns, scale, start, start + step))
+            parts = ChainMap(*self._over_tiles(kind, tile_tasks.first_columns, start, start + step))
             yield np.concatenate([parts[top] for top in sorted(parts)]).T
 
-    def inverse_factor(self, kind: str) -> csr_array:
+    def inverse_factor(self, kind: Kind) -> csr_array:
         parts = self._each(lambda s: self._submit(s, tile_tasks.inverse_factor, self._bench(s), self._shard(s, kind)))
         panels = ChainMap(*parts)
         columns, values = (np.concatenate([panels[i][k] for i in sorted(panels)]) for k in (0, 1))
@@ -150,15 +151,15 @@ class Floor:
         starts = np.arange(len(values) + 1, dtype=index) * values.shape[1]
         return csr_array((values.ravel(), np.maximum(columns, 0).ravel().astype(index), starts), (len(values),) * 2)
 
-    def cosine_norm(self) -> float:
-        return self._each(lambda s: self._submit(s, tile_tasks.cosine_norm, self._bench(s)), 1)[0]
+    def cosine_ceiling(self) -> float:
+        return self._each(lambda s: self._submit(s, tile_tasks.cosine_ceiling, self._bench(s)), 1)[0]
 
-    def describe(self, kind: str) -> triangle.Triangle:
+    def describe(self, kind: Kind) -> triangle.Triangle:
         """Statistics of the whole matrix, given for every leading block, as only the whole is asked about."""
         merged = triangle.merged(np.transpose(self.over_panels(tile_tasks.describe, kind)))
         return triangle.Triangle(*np.broadcast_to(merged[:, None], (4, self.unit.m)))
 
-    def cholesky_solver(self, kind: str, padding: float) -> iterative.Product | None:
+    def cholesky_solver(self, kind: Kind, padding: float) -> iterative.Product | None:
         """Solves by Dask's tiled Cholesky factor, which spills to disk if need be. None if there is no factor."""
         import dask.array as da
         from dask.task_spec import Task
@@ -167,7 +168,7 @@ class Floor:
         self._held, self._benches = {}, {}
         making = self._context, self.unit.job, tile_tasks.Bench, self._context, self.unit, *self._cell
         bench = self.client.submit(tile_tasks.limited, *making, pure=False)  # not pinned, as this graph's tasks are not
-        size, count, name = self.unit.size, math.ceil(self.unit.m / self.unit.size), f"tiles-{bench.key}-{kind}"
+        size, count, name = self.unit.size, math.ceil(self.unit.m / self.unit.size), f"tiles-{bench.key}-{kind.name}"
         tasks = {
             (name, i, j): Task((name, i, j), tile_tasks.square, bench, kind, i, j, padding)
             for i, j in np.ndindex(count, count)

@@ -41,6 +41,9 @@ class Results:
         cells.append(cell)
         values.append(value)
 
+    def fail(self, cell: int, error: Exception) -> None:
+        self.failures[cell] = f"{type(error).__name__}: {error}"
+
     def absorb(self, other: "Results") -> None:
         for name, (cells, values) in other.values.items():
             own = self.values.setdefault(name, ([], []))

@@ -77,7 +77,7 @@ def make_plan(study: Study, old: Store | None) -> Plan:
     axes, jobs = layout.axes, []
     strides = {axis: math.prod(layout.shape[i + 1 :]) for i, axis in enumerate(AXES)}
     laws = study.problem.laws
-    idle = {name: idle_under(law) for name, law in laws.items()}
+    idle = {name: idle_under(law, study.problem.input_kind) for name, law in laws.items()}
     keeping = np.array([name in laws and bool(laws[name].axes) for name in axes["distribution"]])
     was_done = (lacks > 0) & keeping[:, None] & _done(layout, old)
     by_family = np.ascontiguousarray((2 * lacks + was_done).transpose(1, 5, 0, 4, 3, 2))

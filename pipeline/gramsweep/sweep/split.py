@@ -2,11 +2,11 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
 from typing import Any
-
-import numpy as np
 
 from ..quantities.problem import Problem
 from ..quantities.steps import counting_seconds, pairing_seconds
@@ -14,7 +14,33 @@ from .work import Course, Job, Todo, arrange
 
 _BATCH_SECONDS = 1.5  # a task costs Dask 5 ms, and its results reach the store only as it ends or reports
 _PART_SECONDS = 20.0  # the most that losing a worker should cost of one long sum
-Edges = dict[int, list[int]]  # for each n, the edges of the stretches of weights since the n before
+
+
+@dataclass(frozen=True)
+class Stretches:
+    """Rows `start` to `stop` of W, in parts of equal cost. There may be millions, so they are listed only on demand."""
+
+    start: int
+    stop: int
+    parts: int
+    power: int  # the first n rows cost n to this power
+    at_once: int  # parts in a round
+
+    def _edge(self, i: int) -> int:
+        if i in (0, self.parts):
+            return self.stop if i else self.start
+        low, high = self.start**self.power, self.stop**self.power
+        return min(max(round((low + (high - low) * i / self.parts) ** (1 / self.power)), self.start), self.stop)
+
+    def rounds(self) -> Iterator[list[tuple[int, int]]]:
+        """The first and last row of each part, a round at a time."""
+        for first in range(0, self.parts, self.at_once):
+            edges = {self._edge(i) for i in range(first, min(first + self.at_once, self.parts) + 1)}
+            if len(edges) > 1:
+                yield list(pairwise(sorted(edges)))
+
+
+Cuts = dict[int, Stretches]  # for each n, the weights since the n before
 
 
 @dataclass(frozen=True)
@@ -41,9 +67,9 @@ class Spread:
     """One course whose sums over weights are tasks of their own, feeding one task for each n."""
 
     whole: Job
-    jobs: list[Job]
-    counts: Edges = field(default_factory=dict)
-    pairs: Edges = field(default_factory=dict)
+    jobs: list[Job]  # by ascending n
+    counts: Cuts = field(default_factory=dict)
+    pairs: Cuts = field(default_factory=dict)
 
     @property
     def seconds(self) -> float:
@@ -52,7 +78,7 @@ class Spread:
     @property
     def width(self) -> int:
         """How many of its tasks can run at once."""
-        return max(len(self.jobs), sum(len(edges) - 1 for edges in [*self.counts.values(), *self.pairs.values()]))
+        return max(len(self.jobs), sum(cut.parts for cut in [*self.counts.values(), *self.pairs.values()]))
 
     @property
     def memory(self) -> float:
@@ -107,23 +133,22 @@ def _cut(problem: Problem, job: Job, slots: int, part_seconds: float) -> list[Ba
         by_n = defaultdict(list)
         for cell in course.cells:
             by_n[cell.n].append(cell)
-        counts, pairs = (_edges(problem.device, course, d, step, slots, part_seconds) for step in ("counts", "pairs"))
+        counts, pairs = (_cuts(problem.device, course, d, step, slots, part_seconds) for step in ("counts", "pairs"))
         cut.append(Spread(part(course.cells), [part(cells) for cells in by_n.values()], counts, pairs))
     return cut + [Batch([part(cells)]) for cells in of_inputs.values()]
 
 
-def _edges(device: str, course: Course, d: int, step: str, slots: int, part_seconds: float) -> Edges:
+def _cuts(device: str, course: Course, d: int, step: str, slots: int, part_seconds: float) -> Cuts:
     """Cut a sum over weights into stretches of equal cost, wherever that pays for moving their results."""
     size = course.largest(d, step)
     seconds_of, power = (counting_seconds, 1) if step == "counts" else (pairing_seconds, 2)
     cost = partial(seconds_of, device)
     moving = 0.02 + (step == "counts") * 2e-8 * size.m**2 * len(course.distributions)
-    edges, start = {}, 0
-    for n in sorted({cell.n for cell in course.cells if cell.n <= size.n}):
+    cuts, start = {}, 0
+    for n in sorted({cell.n for cell in course.cells if step in cell.steps}):
         if cost(size._replace(n=n)) > 4 * moving:
             seconds = cost(size._replace(n=n)) - cost(size._replace(n=start))
             rounds = math.ceil(seconds / (slots * _PART_SECONDS))
             parts = min(rounds * slots, int(seconds / (2 * moving)) or 1) if seconds > part_seconds else 1
-            cuts = np.linspace(float(start) ** power, float(n) ** power, parts + 1)[1:-1] ** (1 / power)
-            edges[n], start = sorted({start, *cuts.astype(int).tolist(), n}), n
-    return edges
+            cuts[n], start = Stretches(start, n, parts, power, slots), n
+    return cuts

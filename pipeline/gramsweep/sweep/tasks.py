@@ -2,6 +2,7 @@
 
 import pickle
 import time
+from fractions import Fraction
 from itertools import groupby
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from distributed import get_worker
 
 from ..quantities.cell import Cell, Network
-from ..quantities.strand import Family, Strand
+from ..quantities.strand import Family, PairKey, Strand
 from .budget import share
 from .messages import Context, Kept, Results
 from .work import Course, Job, Todo
@@ -31,8 +32,8 @@ def evaluate(
     context: Context,
     jobs: list[Job],
     kept: Kept,
-    counts: np.ndarray | None = None,
-    pairs: np.ndarray | None = None,
+    counts: dict[str, np.ndarray] | None = None,
+    pairs: dict[PairKey, Fraction] | None = None,
 ) -> Results:
     """Compute these jobs' cells. `counts` and `pairs` are sums made elsewhere, for a job with one n."""
     results, fresh, reported = Results(), Results(), time.monotonic()
@@ -41,8 +42,7 @@ def evaluate(
             family = _family(context, job, kept)
             for course in job.work.courses:
                 strand = _strand(family, course)
-                if counts is not None or pairs is not None:
-                    strand.resume(strand.n, None if counts is None else _unpack(strand, counts), pairs)
+                strand.resume(strand.n, _unpack(strand, counts) if counts else {}, pairs or {})
                 for (n, distribution), group in groupby(course.cells, lambda cell: (cell.n, cell.distribution)):
                     cells = list(group)
                     network = Network(strand, distribution, n, min(cells[0].m, strand.m))
@@ -58,16 +58,18 @@ def evaluate(
 
 
 def evaluate_cell(cell: Cell, todo: Todo, position: int, results: Results) -> None:
+    """A value beyond float64 fails its cell too, but the cell's other values are kept."""
     try:
-        with np.errstate(over="raise"):
-            if todo.keeps_weights:
-                _ = cell.network.W
-            values = [cell[name] for name in todo.names]
+        if todo.keeps_weights:
+            _ = cell.network.W
+        values, beyond = cell.values(todo.names)
     except Exception as error:
-        results.failures[position] = f"{type(error).__name__}: {error}"
+        results.fail(position, error)
     else:
-        for name, value in zip(todo.names, values, strict=True):
+        for name, value in values.items():
             results.add(name, position, value)
+        if beyond:
+            results.fail(position, beyond)
 
 
 def make_weights(context: Context, job: Job) -> Kept:
@@ -87,25 +89,39 @@ def with_weights(results: Results, weights: Kept) -> Results:
     return Results(results.values, results.failures, weights)
 
 
-def count(context: Context, job: Job, kept: Kept, start: int, stop: int) -> np.ndarray:
+def count(context: Context, job: Job, kept: Kept, start: int, stop: int) -> dict[str, np.ndarray]:
     """Co-activations over a stretch of weights: for each distribution, a packed lower triangle."""
     with share(context, [job]):
         strand = _strand(_family(context, job, kept), job.work.courses[0])
-        lower = np.tri(strand.m, dtype=bool)
-        return np.stack([strand.family.backend.to_host(total)[lower] for total in strand.count(start, stop, [])])
+        lower, totals = np.tri(strand.m, dtype=bool), strand.count(start, stop, [])
+        packed = (strand.family.backend.to_host(total)[lower] for total in totals)
+        return dict(zip(strand.distributions, packed, strict=True))
 
 
-def _unpack(strand: Strand, counts: np.ndarray) -> list[Any]:
-    lower, totals = np.tri(strand.m, dtype=bool), []
-    for packed in counts:
+def _unpack(strand: Strand, counts: dict[str, np.ndarray]) -> dict[str, Any]:
+    """The strand's own totals. The sums may cover more distributions, and a larger m."""
+    lower, totals = np.tri(strand.m, dtype=bool), {}
+    for name in strand.distributions:
         total = np.zeros(lower.shape)
-        total[lower] = packed[: strand.m * (strand.m + 1) // 2]
-        totals.append(strand.family.backend.xp.asarray(total))
+        total[lower] = counts[name][: strand.m * (strand.m + 1) // 2]
+        totals[name] = strand.family.backend.xp.asarray(total)
     return totals
 
 
-def pair(context: Context, job: Job, kept: Kept, start: int, stop: int) -> np.ndarray:
-    """What a stretch of weights adds to each distribution's sum over pairs."""
+def pair(context: Context, job: Job, kept: Kept, start: int, stop: int) -> dict[PairKey, Fraction]:
+    """What a stretch of weights adds to each sum over pairs that the job's cells need."""
     with share(context, [job]):
         strand = _strand(_family(context, job, kept), job.work.courses[0])
-        return np.array([strand.pair(name, start, stop) for name in strand.distributions])
+        keys = {
+            strand.pair_key(cell.distribution, by_length)
+            for cell in job.work.cells
+            for by_length, step in [(True, "pair_lengths"), (False, "pair_directions")]
+            if step in cell.steps
+        }
+        return {key: strand.pair(key, start, stop) for key in keys}
+
+
+def add(first: dict[Any, Any], second: dict[Any, Any]) -> dict[Any, Any]:
+    """Add the results of two `count` tasks, or of two `pair` tasks."""
+    with np.errstate(over="ignore"):  # the cell's own task refuses it, and names the cause
+        return {key: first[key] + second[key] for key in first}

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..numerics import hadamard, held, iterative, preconditioner, tiles, triangle
+from ..numerics import hadamard, held, preconditioner, spectrum, tiles, triangle
 from ..numerics.backend import load
 from ..numerics.held import Held
 from ..quantities.cell import Network
@@ -15,6 +15,13 @@ from .budget import share
 from .messages import Context, Kept
 from .tiling import Tiled
 from .work import Job, Todo
+
+
+class Kind(NamedTuple):
+    """One of `TileMaker`'s matrices, divided by `unit` so that its entries are of order 1."""
+
+    name: str
+    unit: float = 1.0
 
 
 def limited(context: Context, job: Job, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -45,8 +52,14 @@ class Bench:
     def __reduce__(self) -> tuple[Any, ...]:
         return Bench, self._recipe
 
-    def hold(self, kind: str, i: int, j: int, K: np.ndarray, dtype: str) -> Held:
-        return held.hold(self.maker.tile(kind, i, j, K), i * self.unit.size, j * self.unit.size, dtype)
+    def tile(self, kind: Kind, i: int, j: int, K: np.ndarray) -> np.ndarray:
+        tile = self.maker.tile(kind.name, i, j, K)
+        if kind.unit != 1:
+            tile /= kind.unit
+        return tile
+
+    def hold(self, kind: Kind, i: int, j: int, K: np.ndarray, dtype: str) -> Held:
+        return held.hold(self.tile(kind, i, j, K), i * self.unit.size, j * self.unit.size, dtype)
 
     def pairs(self, panels: list[int]) -> Iterator[tuple[int, int, np.ndarray]]:
         """Each tile's indices and cosines."""
@@ -63,7 +76,7 @@ class Shard:
         return sum(tile.entries.nbytes for tile in self.tiles)
 
 
-def build(bench: Bench, panels: list[int], kind: str) -> Shard:
+def build(bench: Bench, panels: list[int], kind: Kind) -> Shard:
     """Make a shard's tiles, and find its inputs' neighbours on the way."""
     shard, size = Shard(), bench.unit.size
     for i in panels:
@@ -81,11 +94,11 @@ def multiply(shard: Shard, V: np.ndarray) -> np.ndarray:
     return held.multiply(shard.tiles, V)
 
 
-def multiply_roughly(shard: Shard, scale: float, V: np.ndarray) -> np.ndarray:
-    return held.multiply_roughly(shard.tiles, scale, V)
+def multiply_roughly(shard: Shard, V: np.ndarray) -> np.ndarray:
+    return held.multiply_roughly(shard.tiles, V)
 
 
-def multiply_exactly(bench: Bench, panels: list[int], kind: str, V: np.ndarray) -> np.ndarray:
+def multiply_exactly(bench: Bench, panels: list[int], kind: Kind, V: np.ndarray) -> np.ndarray:
     return held.multiply((bench.hold(kind, *pair, "float64") for pair in bench.pairs(panels)), V)
 
 
@@ -100,17 +113,17 @@ def inverse_factor(bench: Bench, shard: Shard) -> dict[int, tuple[np.ndarray, np
     return {i: (near, preconditioner.regress(X, near, kernel, degree)) for i, near in shard.neighbours.items()}
 
 
-def first_columns(shard: Shard, scale: float, start: int, stop: int) -> dict[int, np.ndarray]:
+def first_columns(shard: Shard, start: int, stop: int) -> dict[int, np.ndarray]:
     """Some columns of the first tile of each panel, by the row at which it starts."""
     firsts = (tile for tile in shard.tiles if not tile.left)
-    return {tile.top: tile.rough(scale if tile.top else scale / 2, slice(start, stop)) for tile in firsts}
+    return {tile.top: tile.rough(slice(start, stop)) * (1 if tile.top else 2) for tile in firsts}
 
 
-def describe(bench: Bench, panels: list[int], kind: str) -> np.ndarray:
+def describe(bench: Bench, panels: list[int], kind: Kind) -> np.ndarray:
     """A shard's four statistics of `triangle.Triangle`."""
     parts = []
     for i, j, K in bench.pairs(panels):
-        tile = bench.maker.tile(kind, i, j, K)
+        tile = bench.tile(kind, i, j, K)
         parts.append(triangle.by_row(load("cpu"), tile, 0 if i == j else None))
     return triangle.merged(np.concatenate(parts, axis=1))
 
@@ -123,16 +136,19 @@ def power_sums(bench: Bench, panels: list[int]) -> np.ndarray:
     return np.max([hadamard.power_sums(X[top : top + step] @ X.T, top, X.shape[1]) for top in tops], axis=0)
 
 
-def square(bench: Bench, kind: str, i: int, j: int, padding: float) -> np.ndarray:
+def square(bench: Bench, kind: Kind, i: int, j: int, padding: float) -> np.ndarray:
     """Any tile, filled out to full size as if the matrix went on as `padding` times the identity."""
     if j > i:
         return square(bench, kind, j, i, padding).T
-    tile, out = bench.maker.tile(kind, i, j, bench.maker.cosines(i, j)), np.eye(bench.unit.size) * padding * (i == j)
+    tile, out = bench.tile(kind, i, j, bench.maker.cosines(i, j)), np.eye(bench.unit.size) * padding * (i == j)
     out[: tile.shape[0], : tile.shape[1]] = tile
     return out
 
 
-def cosine_norm(bench: Bench) -> float:
-    """‖XXᵀ‖₂, which needs no tiles."""
-    X = bench.maker.X
-    return iterative.norm(len(X), lambda V: (V @ X) @ X.T)
+def trace(bench: Bench, panels: list[int]) -> float:
+    """A shard's part of the trace of G_n."""
+    return sum(map(bench.maker.trace, panels))
+
+
+def cosine_ceiling(bench: Bench) -> float:
+    return spectrum.cosine_ceiling(bench.maker.X)

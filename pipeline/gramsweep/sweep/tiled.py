@@ -11,6 +11,7 @@ from ..numerics import hadamard, iterative, preconditioner, triangle
 from ..numerics.lazy import lazy
 from ..numerics.moments import kernel_peak
 from ..numerics.rows import EPS
+from ..numerics.scales import check_size
 from ..quantities.cell import Cell, Network
 from ..quantities.problem import Problem
 from ..quantities.strand import Family, Strand
@@ -19,39 +20,47 @@ from .cluster import Connection
 from .floor import Floor
 from .messages import Kept, Results
 from .tasks import evaluate_cell, make_weights
+from .tile_tasks import Kind
 from .tiling import Tiled
 from .work import Todo, arrange
 
 
 class TiledMatrix:
-    """Answers as `Semidefinite` does, for the one m of its unit. The matrix is about `scale` times G."""
+    """Answers as `Semidefinite` does, for the one m of its unit.
 
-    def __init__(self, floor: Floor, kind: str, rank: float = math.inf, scale: float = 1.0) -> None:
-        self._floor, self._kind, self._rank, self._scale = floor, kind, rank, scale
-        self._m, self._product = floor.unit.m, partial(floor.product, kind)
+    Its solvers see it scaled to a mean diagonal of about ½, as the preconditioner expects.
+    """
+
+    def __init__(self, floor: Floor, name: str, diagonal: Callable[[], float], rank: float = math.inf) -> None:
+        self._floor, self._name, self._diagonal, self._rank, self._m = floor, name, diagonal, rank, floor.unit.m
+
+    @lazy
+    def _kind(self) -> Kind:
+        return Kind(self._name, 2 * self._diagonal() or 1.0)
 
     @lazy
     def _largest(self) -> float:
-        return iterative.norm(self._m, self._product)
+        return iterative.norm(self._m, partial(self._floor.product, self._kind))
 
     @lazy
     def _smallest(self) -> iterative.Estimate:
         floor, m = self._floor, self._m
         if m > self._rank:
             return iterative.Estimate(0.0, 0.0)
-        exact = partial(floor.exact_product, self._kind)
-        solver = iterative.Smallest(m, self._largest, self._product, floor.rounding(self._kind), exact)
-        factor, many = floor.inverse_factor(self._kind), partial(floor.rough_product, self._kind, self._scale)
-        lots = floor.first_rows(self._kind, self._scale)
-        estimate = solver.zero(factor) or solver.iterate(preconditioner.balanced(factor, lots, many))
-        if estimate is None and (solve := floor.cholesky_solver(self._kind, self._largest)):
+        kind = self._kind
+        product, exact = partial(floor.product, kind), partial(floor.exact_product, kind)
+        solver = iterative.Smallest(m, self._largest, product, floor.rounding(kind), exact)
+        factor, many = floor.inverse_factor(kind), partial(floor.rough_product, kind)
+        estimate = solver.zero(factor) or solver.iterate(preconditioner.balanced(factor, floor.first_rows(kind), many))
+        if estimate is None and (solve := floor.cholesky_solver(kind, self._largest)):
             estimate = solver.invert(solve)
         if estimate is None or estimate.value <= solver.floor:
-            return iterative.Estimate(0.0, solver.floor)
-        return estimate._replace(error=estimate.error + math.sqrt(m) * EPS * self._largest)
+            return iterative.Estimate(0.0, solver.floor * kind.unit)
+        error = estimate.error + math.sqrt(m) * EPS * self._largest
+        return iterative.Estimate(estimate.value * kind.unit, error * kind.unit)
 
     def largest(self, m: int) -> float:
-        return self._largest
+        return self._largest * self._kind.unit
 
     def smallest(self, m: int) -> float:
         return self._smallest.value
@@ -69,26 +78,26 @@ class TiledFamily(Family):
         super().__init__(problem, floor.unit.job.work.d, floor.unit.job.trial, floor.unit.m, kept)
         self.floor = floor
 
-    def _once(self, key: tuple[Any, ...], make: Callable[[], Any]) -> Any:
-        if key not in self.known:
-            self.known[key] = make()
-        return self.known[key]
-
     def limit(self, kernel: str, degree: int) -> Any:
-        return self._once(("limit", kernel, degree), lambda: TiledMatrix(self.floor, "limit"))
+        diagonal = partial(kernel_peak, self.d, degree)
+        return self.once(("limit", kernel, degree), lambda: TiledMatrix(self.floor, "limit", diagonal))
+
+    def limit_ceiling(self, kernel: str, degree: int, m: int) -> float:
+        """G is the entrywise product of two semidefinite matrices, so Schur's inequality bounds it."""
+        return kernel_peak(self.d, degree) * self.cosine_ceiling(m)
 
     def limit_entries(self, kernel: str, degree: int) -> triangle.Triangle:
-        return self._once(("limit entries", kernel, degree), lambda: self.floor.describe("limit"))
+        return self.once(("limit entries", kernel, degree), lambda: self.floor.describe(Kind("limit")))
 
     @lazy
     def cosine_entries(self) -> triangle.Triangle:
-        return self.floor.describe("cosines")
+        return self.floor.describe(Kind("cosines"))
 
-    def cosine_norm(self, m: int) -> float:
-        return self._once(("‖K‖",), self.floor.cosine_norm)
+    def cosine_ceiling(self, m: int) -> float:
+        return self.once(("‖K‖",), self.floor.cosine_ceiling)
 
     def hadamard(self, degree: int, m: int) -> float:
-        sums = self._once(("powers",), lambda: self.floor.over_panels(tile_tasks.power_sums))
+        sums = self.once(("powers",), lambda: self.floor.over_panels(tile_tasks.power_sums))
         return hadamard.from_power_sums(np.max(sums, axis=0), m, self.d, degree)
 
 
@@ -98,26 +107,40 @@ class TiledNetwork(Network):
 
     @lazy
     def G_n(self) -> Any:
-        return TiledMatrix(self.family.floor, "gram", rank=self.n * self.family.d, scale=self.scale or 1.0)
-
-    def trace(self, m: int) -> float:
-        """No diagonal entry of G_n is further from G's than the norm of their difference."""
-        return m * (self.scale * kernel_peak(self.family.d, self.strand.degree) + self._deviation)
+        return TiledMatrix(self.family.floor, "gram", self._mean_diagonal, rank=self.n * self.family.d)
 
     @lazy
-    def _deviation(self) -> float:
-        return iterative.norm(self.m, partial(self.family.floor.product, "difference"))
+    def _trace(self) -> float:
+        trace = sum(self.family.floor.over_panels(tile_tasks.trace))
+        if trace or not self.is_zero(self.m):
+            check_size("the Gram matrix", trace)
+        return trace
+
+    def _mean_diagonal(self) -> float:
+        """Of G_n. For ReLU it is near enough G's, which saves a pass."""
+        return self._trace / self.m if self.strand.degree > 1 else 0.5
+
+    def trace(self, m: int) -> float:
+        return self._trace if self.strand.degree > 1 else m
+
+    def _error_kind(self, name: str) -> Kind:
+        self.trace(self.m)  # which refuses a G_n that float64 cannot hold
+        return Kind(name, self.error_unit)
 
     def deviation(self, m: int) -> float:
-        return self._deviation
+        kind = self._error_kind("difference")
+        return iterative.norm(m, partial(self.family.floor.product, kind)) * kind.unit
+
+    def deviation_ceiling(self, m: int, deviation: Callable[[], float]) -> float | None:
+        return None
 
     @lazy
     def difference_entries(self) -> triangle.Triangle:
-        return self.family.floor.describe("difference")
+        return self.family.floor.describe(self._error_kind("difference"))
 
     @lazy
     def kernel_errors(self) -> triangle.Triangle:
-        return self.family.floor.describe("errors")
+        return self.family.floor.describe(self._error_kind("errors"))
 
 
 class Runner:
@@ -138,7 +161,7 @@ class Runner:
                     [floor.client.submit(make_weights, self._context, making, pure=False)]
                 )
             except Exception as error:
-                results.failures[job.base + todo.offset] = f"{type(error).__name__}: {error}"
+                results.fail(job.base + todo.offset, error)
                 return results
             self._kept |= results.weights
             self._family.keep(results.weights)

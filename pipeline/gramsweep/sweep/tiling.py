@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import dataclass, replace
-from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +33,10 @@ class Room(NamedTuple):
     remedy: str  # how the user can give each more
 
 
+class TooLarge(InputError):
+    """A matrix does not fit the workers, even on tiles."""
+
+
 @dataclass(frozen=True)
 class Tiled:
     """A family's cells at one m, with the quantities that need matrices."""
@@ -43,11 +46,15 @@ class Tiled:
     dtype: str  # in which tiles are held
     memory: float  # at the peak on each worker, beyond what is resident
     seconds: float
-    width: int
+    room: Room  # that it was sized for
 
     @property
     def jobs(self) -> list[Job]:
         return [self.job]
+
+    @property
+    def width(self) -> int:
+        return self.room.slots
 
     @property
     def m(self) -> int:
@@ -100,18 +107,24 @@ def _tiled(problem: Problem, job: Job, cells: list[Todo], room: Room) -> Tiled:
     signs = max((m * cell.n / 4 for cell in cells if "counts" in cell.steps and _keeps_signs(m, cell.n)), default=0)
     whole = 4 * n * d * any(not problem.laws[cell.distribution].unit_rows for cell in cells)
     per_task = 8 * (5 * size**2 + 4 * min(n * d, max(1 << 20, 4096 * d)) + whole) + 2000 * m + 20e6
+    per_task += 24 * min(m, d) ** 2 * any("cosine_norm" in cell.steps for cell in cells)
     working = (8 + 4 * bool(n)) * m * d + signs + 8 * bool(signs) * n * d + per_task * room.slots / room.workers
     entries = m * (m + size) / 2 / room.workers + size * m / 8  # shards are not quite equal
     spare = min(_IN_DATA * room.limit, _IN_ALL * room.limit - room.resident - working)
     for dtype in _TYPES:
         if (held := entries * np.dtype(dtype).itemsize) <= spare:
             tiled = job._replace(work=replace(arrange(problem, d, cells), memory=per_task))
-            return Tiled(tiled, size, dtype, working + held, _seconds(d, cells), room.slots)
+            return Tiled(tiled, size, dtype, working + held, _seconds(d, cells), room)
     needed = max(held / _IN_DATA, (held + working + room.resident) / _IN_ALL)
-    raise InputError(
+    raise TooLarge(
         f"m={m:,} needs {needed / 1e9:,.2f} GB on each of {room.workers} workers, even with its matrices spread"
         f" over them, and each has {room.limit / 1e9:,.2f} GB. Lower m, or give the workers more memory in all."
     )
+
+
+def resized(problem: Problem, unit: Tiled, workers: int, slots: int) -> Tiled:
+    """The same cells, for another number of workers of the same size."""
+    return _tiled(problem, unit.job, unit.job.work.cells, unit.room._replace(workers=workers, slots=slots))
 
 
 def _refuse_whole(cells: list[Todo], needed: float, room: Room) -> None:
@@ -128,17 +141,14 @@ def _refuse_whole(cells: list[Todo], needed: float, room: Room) -> None:
 
 
 def _divide(problem: Problem, job: Job, room: Room) -> tuple[list[Tiled], Work | None]:
-    """Take a family's largest m onto tiles, one after another, until the rest is better off dense."""
-    d, work, tiled, others = job.work.d, job.work, [], []
-    cells = sorted(work.cells, key=lambda cell: -cell.m)
-    for m, group in groupby(list(cells), lambda cell: cell.m):
-        at_m = list(group)
-        large = [cell for cell in (_part(cell, True) for cell in at_m) if cell.names]
-        if m < FEWEST_ROWS or not large:
-            break
-        needed = _dense_bytes(work)
-        if needed + room.resident > room.dense:  # perhaps because of W, which tiles would not cure
-            needed = _dense_bytes(arrange(problem, d, large + [_part(cell, True) for cell in cells[len(at_m) :]]))
+    """Take a family's largest matrices onto tiles, one m after another, until the rest are better off dense."""
+    d, tiled = job.work.d, list[Tiled]()
+    if max(cell.m for cell in job.work.cells) < FEWEST_ROWS:
+        return [], job.work
+    dense = [part for cell in job.work.cells if (part := _part(cell, True)).names]
+    while (m := max((cell.m for cell in dense), default=0)) >= FEWEST_ROWS:
+        large = [cell for cell in dense if cell.m == m]
+        needed = _dense_bytes(arrange(problem, d, dense))
         if needed + room.resident > room.dense:
             _refuse_whole(large, needed, room)
             tiled.append(_tiled(problem, job, large, room))
@@ -146,13 +156,11 @@ def _divide(problem: Problem, job: Job, room: Room) -> tuple[list[Tiled], Work |
             tiled.append(faster)
         else:
             break
-        others += [_part(cell, False) for cell in at_m]
-        if not (cells := cells[len(at_m) :]):
-            break
-        work = arrange(problem, d, cells)
+        dense = [cell for cell in dense if cell.m < m]
     if not tiled:
         return [], job.work
-    rest = cells + [cell for cell in others if cell.names]
+    rest = [cell if cell.m < tiled[-1].m else _part(cell, False) for cell in job.work.cells]
+    rest = [cell for cell in rest if cell.names]
     return tiled, arrange(problem, d, rest) if rest else None
 
 
@@ -163,7 +171,7 @@ def _faster(problem: Problem, job: Job, cells: list[Todo], room: Room) -> Tiled 
         return None
     try:
         tiled = _tiled(problem, job, cells, room)
-    except InputError:
+    except TooLarge:
         return None
     return tiled if tiled.dtype == "float64" and tiled.seconds < tiled.job.work.seconds else None
 

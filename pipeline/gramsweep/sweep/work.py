@@ -119,8 +119,8 @@ def _seconds(problem: Problem, d: int, courses: list[Course]) -> float:
 
 def _memory(problem: Problem, d: int, courses: list[Course]) -> tuple[float, float]:
     cells = [cell for course in courses for cell in course.cells]
-    names = frozenset().union(*{cell.steps for cell in cells})
-    steps = {name: STEPS[name] for name in names if STEPS[name].unless not in names}
+    lists = {cell.steps for cell in cells}
+    steps = {name: STEPS[name] for names in lists for name in names if STEPS[name].unless not in names}
     kernels = len({problem.laws[cell.distribution].kernel for cell in cells})
     together = max(len(course.distributions) for course in courses)
     matrices = sum(
@@ -131,6 +131,8 @@ def _memory(problem: Problem, d: int, courses: list[Course]) -> tuple[float, flo
     m, n = max(course.largest(d, "cosines").m for course in courses), max(cell.n for cell in cells)
     if "cosines" in steps:
         entries += 3 * m * d + 1500 * m
+    if "cosine_norm" in steps:
+        entries += 3 * min(m, d) ** 2
     if "counts" in steps:
         matrices += 2 * (together - 1)
         entries += 5 * together * min(n * d, max(1 << 20, 4096 * d))
