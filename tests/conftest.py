@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import pytest
+from distributed import Client
 from hypothesis import settings
 
 from gramsweep.errors import InputError
@@ -25,6 +26,14 @@ def cli():
         return subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
 
     return run
+
+
+@pytest.fixture(scope="module")
+def client():
+    """Two workers on threads of this process, which start at once and see what a test has patched."""
+    loopback = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with Client(processes=False, n_workers=2, threads_per_worker=1, set_as_default=False, **loopback) as client:
+        yield client
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,9 @@
 
 import os
 
+import numpy as np
+from threadpoolctl import threadpool_info
+
 
 def ragged(rng, n, d):
     """Rows of many lengths, a quarter of them dead."""
@@ -20,3 +23,8 @@ def dies_at_7(rng, n, d):
     if n == 7 and d == 3:
         os._exit(1)
     return rng.standard_normal((n, d))
+
+
+def blas_threads(rng, n, d):
+    """Every entry is the number of threads that BLAS may use."""
+    return np.full((n, d), min(library["num_threads"] for library in threadpool_info()))

@@ -6,8 +6,11 @@ import sys
 import threading
 import time
 import uuid
+from collections import Counter
 
 import pytest
+import xarray as xr
+from werkzeug import Response
 
 import gramsweep
 from drill import Drill, assert_right_or_nan, assert_same, until
@@ -35,6 +38,7 @@ def files():
         patch.setenv("no_proxy", "127.0.0.1")
         found = s3fs.S3FileSystem(use_listings_cache=False)
         found.mkdir("results")
+        found.server = moto._server
         yield found
     moto.stop()
 
@@ -66,6 +70,43 @@ def test_run_kill_resume_and_extend(tmp_path, files, url):
     assert (gramsweep.draw(url, **cell)[1] == gramsweep.draw("whole.zarr", **cell)[1]).all()
     assert SECRET not in drill.output()
     assert not any(SECRET.encode() in data for data in files.cat(files.find(url)).values())
+
+
+SMALL = {
+    "quantities": ["lambda_min", "eigenvalues"],
+    "grid": {"d": 3, "m": 4, "n": [5, 9, 20], "distribution": "mine", "trials": 3},
+    "distributions": {"mine": {"sampler": "samplers:ragged"}},
+}
+
+
+@pytest.mark.parametrize("fault", ["denied", "cut short"])
+@pytest.mark.parametrize("growth", [{"n": [7, 9]}, {"n": 9, "m": 6}], ids=["extension", "write"])
+def test_one_bad_read_costs_nothing(files, url, client, monkeypatch, fault, growth):
+    """Every other read of every file goes wrong. Both grids leave out done cells, which nothing would recompute."""
+    monkeypatch.setattr(bucket.Bucket, "pauses", (0, 0), raising=False)
+    for store in url, "clean.zarr":
+        gramsweep.run(SMALL, store, client)
+        if "m" in growth:
+            gramsweep.run(SMALL, store, client, n=5, m=6)
+    reads, serve = Counter(), files.server.app
+
+    def faulty(request, respond):
+        path = request["PATH_INFO"]
+        reads[path] += request["REQUEST_METHOD"] == "GET" and ".zarr/" in path and "leases" not in path
+        if not reads[path] % 2 or request["REQUEST_METHOD"] != "GET":
+            return serve(request, respond)
+        if fault == "denied":
+            return serve(request | {"PATH_INFO": "/results/absent", "RAW_URI": "/results/absent"}, respond)
+        whole = Response.from_app(serve, request)
+        return Response(whole.get_data()[: -9 if whole.status_code == 200 else None], whole.status)(request, respond)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(files.server, "app", faulty)
+        returned = gramsweep.run(SMALL, url, client, **growth)
+    assert sum(reads.values()) > 10
+    expected = gramsweep.run(SMALL, "clean.zarr", client, **growth)
+    xr.testing.assert_equal(returned, expected)
+    xr.testing.assert_equal(xr.open_zarr(url, chunks=None), expected)
 
 
 def test_a_live_holder_is_named_and_one_that_has_left_delays_nobody(url, monkeypatch):

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import dask
 import numpy as np
 import pytest
+import xarray as xr
 from distributed import Client, LocalCluster
 
 import gramsweep
@@ -69,7 +70,7 @@ def test_a_worker_that_joins_later_with_another_version_stores_nothing(monkeypat
     monkeypatch.setattr(driver, "IDENTITY", "a later gramsweep")  # the first check passes, and the tasks' fails
     with Client(set_as_default=False, **THREADS) as client, pytest.raises(gramsweep.InputError, match="a later"):
         gramsweep.run("quickstart", client=client)
-    assert not gramsweep.store.reader.Store.open("quickstart.zarr").values("status").any()
+    assert not xr.open_zarr("quickstart.zarr").status.any()
 
 
 def test_an_adaptive_cluster_starts_from_no_workers_and_is_left_as_it_was(monkeypatch):

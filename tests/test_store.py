@@ -74,7 +74,7 @@ def test_a_crash_at_any_write_leaves_right_values_or_nan(monkeypatch):
         assert_right_or_nan(ds)
         assert (ds.status.sel(m=4, n=[5, 9]) == 1).all()
         fill(store, **grid)
-        assert (Store.open(store).values("status") == 1).all()
+        assert (xr.open_zarr(store).status == 1).all()
     assert allowed > 20
 
 
@@ -116,18 +116,28 @@ def test_no_flipped_bit_of_a_chunk_reads_as_another_number():
         chunk.write_bytes((int.from_bytes(data) ^ 1 << bit).to_bytes(len(data)))
         try:
             assert np.array_equal(store.values("lambda_min"), right)  # a few bits of the header mean nothing
-        except gramsweep.InputError:
+        except OSError:
             caught += 1
     assert caught >= 8 * right.nbytes
 
 
-def test_a_crash_while_mending_damage_leaves_no_done_cell_empty(monkeypatch):
+@pytest.mark.parametrize("deleted", [False, True])
+def test_a_crash_while_mending_damage_leaves_no_done_cell_empty(monkeypatch, deleted):
     fill("s")
     Path("s/lambda_min/c.0.0.0.0.0").write_bytes(b"damaged")
-    monkeypatch.setattr(Writer, "_replace", None)
-    with pytest.raises(TypeError):
+    delete = Folder.delete
+
+    def crashing(self, keys):
+        if "lambda_min/c.0.0.0.0.0" in keys:
+            delete(self, keys * deleted)
+            raise OSError("crash")
+        delete(self, keys)
+
+    monkeypatch.setattr(Folder, "delete", crashing)
+    with pytest.raises(OSError, match="crash"):
         fill("s")
-    assert_right_or_nan(xr.open_zarr("s").load())
+    assert not xr.open_zarr("s").status.any()
+    assert Store.open("s").ledger.owed["lambda_min"].all()
 
 
 def test_a_smaller_grid_deletes_nothing_and_extensions_keep_two_copies_at_most():

@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A sweep, file, array or store cannot be used; the message says why and what to do."""
 
 
+class TooLarge(InputError):
+    """A cell does not fit the workers."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """Word the refusal of a name, with the nearest right one or else all of them."""
     known = list(known)

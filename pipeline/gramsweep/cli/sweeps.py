@@ -68,8 +68,8 @@ def run(
     if names:
         table = summary.medians(axes, {name: stored.values(name)[np.ix_(*places)] for name in names})
         Console(width=None if sys.stdout.isatty() else 200).print(table)
-    before = int(wanted.sum()) - outcome.computed - outcome.failed
-    print(f"{spec.store}: {outcome.computed:,} cells computed, {before:,} already done, {outcome.failed:,} failed")
+    counts = f"{outcome.computed:,} cells computed, {outcome.already:,} already done, {outcome.failed:,} failed"
+    print(f"{spec.store}: {counts}")
     if outcome.failed:
         print(*summary.reasons(AXES, stored.failures), sep="\n", file=sys.stderr)
         raise typer.Exit(1)
@@ -87,21 +87,23 @@ def plan(
 ) -> None:
     """Show the cells to do, and their memory, disk and rough time. Computes nothing."""
     from ..store.reader import Store, locate
-    from ..sweep import jobfile
-    from ..sweep.plan import make_plan
+    from ..sweep import corrections, jobfile
     from ..sweep.progress import duration
-    from ..sweep.sizing import Resources, fit
+    from ..sweep.sizing import Resources, fit, plan_to_fit
     from ..sweep.study import resolve
 
     spec = _spec(sweep, store, changes)
     resources = Resources(workers, memory_limit, cluster=jobfile.load(cluster))
-    planned = make_plan(resolve(spec, device), Store.find(locate(spec.store)))
+    study, old = resolve(spec, device), Store.find(locate(spec.store))
+    findings = corrections.review(old) if old else []
+    planned, fitted = plan_to_fit(study, old, lambda plan: fit(plan, resources))
+    for line in findings:
+        print(line)
     print(f"store        {spec.store}")
-    print(f"cells to do  {planned.cells:,} of {planned.wanted.sum():,}")
+    print(f"cells to do  {planned.cells:,} of {planned.reach.sum():,}")
     print(f"quantities   {', '.join(planned.layout.variables)}")
     print(f"disk         {planned.disk / 1e6:,.2f} MB")
-    if planned.jobs:
-        fitted = fit(planned, resources)
+    if fitted:
         print(f"workers      {fitted.workers}")
         print(f"peak memory  {fitted.peak / 1e9:,.2f} GB per worker, of {fitted.memory_limit / 1e9:,.2f} GB")
         if fitted.card_peak:
@@ -115,12 +117,13 @@ def status(store: StoreArgument) -> None:
     from ..report import summary
     from ..store.layout import AXES, DONE, FAILED, PENDING
     from ..store.reader import Store
+    from ..sweep import corrections
 
     opened = Store.open(store)
-    codes = opened.values("status")
+    codes, findings = opened.status(), corrections.review(opened)
     done, pending, failed = (int((codes == code).sum()) for code in (DONE, PENDING, FAILED))
     print(f"{store}: {done:,} done, {pending:,} pending, {failed:,} failed")
-    for paragraph in summary.reasons(AXES, opened.failures):
+    for paragraph in [*findings, *summary.reasons(AXES, opened.failures)]:
         print(paragraph)
 
 

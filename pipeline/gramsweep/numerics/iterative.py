@@ -13,10 +13,9 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 
 from .cores import libraries, side_by_side, threads_for
 from .lanczos import start_vector
-from .rows import EPS
+from .rows import EPS, TILE_PRECISION
 
 Product = Callable[[np.ndarray], np.ndarray]
-PRECISION = 1e-6  # the relative error that a value may have
 _BASIS = 800  # vectors that Davidson's method holds, each with its product
 _GROWN = 2  # Ritz vectors improved at each step; the second measures the gap that the error estimate needs
 _WATCHED = 3
@@ -123,7 +122,7 @@ class Smallest:
         self._terms: list[Product] = []
 
     def _aim(self, value: float) -> float:
-        return max(min(PRECISION / 2 * value, self._ceiling), self.floor / 1000)
+        return max(min(TILE_PRECISION / 2 * value, self._ceiling), self.floor / 1000)
 
     def _rounding(self, values: np.ndarray, residuals: np.ndarray) -> float:
         """How far the tiles' rounding may have moved the lowest Ritz value, but for a chance below 10⁻⁷.

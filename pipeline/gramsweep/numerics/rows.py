@@ -5,6 +5,7 @@ import sys
 import numpy as np
 
 EPS = sys.float_info.epsilon
+TILE_PRECISION = 1e-6  # the relative error that an eigenvalue found on tiles may have
 
 
 def margin(m: int) -> float:

@@ -24,6 +24,8 @@ class Bucket(Location):
     side writes first and looks at the other second, so they cannot both miss each other.
     """
 
+    pauses = (0.1, 0.5)
+
     def __init__(self, url: str) -> None:
         import fsspec
 

@@ -5,6 +5,7 @@ chunks must be written, and synced to disk, before any metadata names them.
 """
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -12,10 +13,10 @@ from typing import Any
 import numpy as np
 from numcodecs import VLenUTF8, Zstd
 
-from .location import Location
+from .location import Damaged
 
 CODEC = Zstd(level=1, checksum=True)
-UNDECODABLE = RuntimeError, ValueError, MemoryError, OverflowError, SystemError  # the last three for a wild length
+_UNDECODABLE = RuntimeError, ValueError, MemoryError, OverflowError, SystemError  # the last three for a wild length
 
 # Both read as NaN. The fill value means "not computed yet"; the other means "computed, and does not
 # apply". So one write records a value and that it is there, and no crash can part the two.
@@ -24,8 +25,15 @@ _INAPPLICABLE = np.uint64(0x7FF8_0000_0000_0001).view(np.float64)
 _FILL: dict[str, Any] = {"float64": _ABSENT.view(np.float64), "int64": 0, "int8": 0, "string": ""}
 
 
-class DamagedChunk(Exception):
-    """A chunk failed its checksum. The argument is its key."""
+def compress(data: bytes) -> bytes:
+    return bytes(CODEC.encode(data))
+
+
+def decompress(data: bytes) -> bytes:
+    try:
+        return bytes(CODEC.decode(data))
+    except _UNDECODABLE:
+        raise Damaged from None
 
 
 def present(values: np.ndarray) -> np.ndarray:
@@ -95,24 +103,23 @@ class Chunked:
     def _stored_type(self) -> np.dtype:
         return np.dtype(self.dtype).newbyteorder("<")
 
-    def read(self, location: Location, index: tuple[int, ...]) -> np.ndarray:
-        """A numeric chunk, cut to its region."""
-        data = location.read(self.key(index))
-        try:
-            chunk = self._blank() if data is None else np.frombuffer(CODEC.decode(data), self._stored_type)
-            chunk = chunk.reshape(self.chunk)
-        except UNDECODABLE:
-            raise DamagedChunk(self.key(index)) from None
+    def decode(self, index: tuple[int, ...], data: bytes | None) -> np.ndarray:
+        """A numeric chunk, cut to its region. With no data it holds the fill value."""
+        if data is None:
+            chunk = self._blank()
+        elif len(raw := decompress(data)) == math.prod(self.chunk) * self._stored_type.itemsize:
+            chunk = np.frombuffer(raw, self._stored_type).reshape(self.chunk)
+        else:
+            raise Damaged
         return chunk[tuple(slice(part.stop - part.start) for part in self.region(index))]
 
-    def read_all(self, location: Location) -> np.ndarray:
-        whole = np.empty(self.shape, self.dtype)
-        for index in self.indices():
-            whole[self.region(index)] = self.read(location, index)
-        return whole
+    def encode_all(self, values: np.ndarray) -> dict[str, bytes]:
+        """Every chunk of the array that holds `values`, by key."""
+        parts = {self.key(index): values[self.region(index)] for index in self.indices()}
+        return {key: self.encode(np.asarray(part, values.dtype)) for key, part in parts.items()}
 
     def encode(self, values: np.ndarray) -> bytes:
         """The bytes of the chunk whose region holds `values`."""
         chunk = self._blank()
         chunk[tuple(map(slice, values.shape))] = values[()]
-        return bytes(CODEC.encode(VLenUTF8().encode(chunk.ravel()) if self.dtype == "string" else chunk.tobytes()))
+        return compress(VLenUTF8().encode(chunk.ravel()) if self.dtype == "string" else chunk.tobytes())

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -16,7 +17,7 @@ AXES = ("degree", "d", "m", "n", "distribution", "trial")
 PENDING, DONE, FAILED = 0, 1, 2
 _CHUNK_ENTRIES = 1 << 18
 _SPLIT_FIRST = ("trial", "d", "degree", "distribution", "n", "m")  # the order in which cells finish
-_DESCRIBED = {
+FRAME = {  # the arrays that hold no computed value, with their names in words and their descriptions
     "degree": ("activation degree", "The activation is max(u, 0)^degree."),
     "d": ("input dimension", "The dimension of inputs and weights."),
     "m": ("number of inputs", "The Gram matrix is m×m."),
@@ -84,13 +85,19 @@ class Layout:
             if name in self.variables:
                 attributes = self.variables[name].attributes
             else:
-                attributes = dict(zip(("long_name", "description"), _DESCRIBED[name], strict=True))
+                attributes = dict(zip(("long_name", "description"), FRAME[name], strict=True))
             hidden = int(dims[:1] == ["degree"] and shape[0] == 1)
             arrays[name] = Chunked(name, dims, shape, self.chunks[name][-1], dtype, attributes, hidden, self.generation)
         return arrays
 
-    def grown(self, old: "Layout | None") -> "Layout":
-        """This layout joined to an old one; the old one itself if that already covers it."""
+    def coordinate_chunks(self) -> dict[str, bytes]:
+        arrays, files = self.arrays(), dict[str, bytes]()
+        for name, (_, values) in self.coordinates().items():
+            files |= arrays[name].encode_all(values)
+        return files
+
+    def grown(self, old: "Layout | None", renew: bool = False) -> "Layout":
+        """This layout joined to an old one; the old one itself if that already covers it, unless told to `renew`."""
         joined, before = self, {}
         if old:
             axes = {axis: list(dict.fromkeys(old.axes[axis] + self.axes[axis])) for axis in AXES}
@@ -101,7 +108,7 @@ class Layout:
                 variables=old.variables | {k: v for k, v in self.variables.items() if k not in old.variables},
                 distributions=self.distributions | old.distributions,
             )
-            if joined == old:
+            if joined == old and not renew:
                 return old
             joined, before = replace(joined, generation=old.generation + 1), old._dimensions()
         chunks = {}
@@ -147,6 +154,18 @@ def positions(old: Layout, new: Layout, axis: str) -> np.ndarray:
     """Where each of an old layout's labels lies on the same axis of a new one."""
     place = {label: i for i, label in enumerate(new.axes[axis])}
     return np.array([place[label] for label in old.axes[axis]])
+
+
+def regridded(mask: np.ndarray, old: Layout, new: Layout, axes: Sequence[str] = AXES) -> np.ndarray:
+    """Move a mask to a grown layout. It has length 1 along all but these axes."""
+    moved = np.zeros([len(new.axes[axis]) if axis in axes else 1 for axis in AXES], bool)
+    moved[np.ix_(*(positions(old, new, axis) if axis in axes else [0] for axis in AXES))] = mask
+    return moved
+
+
+def anywhere(mask: np.ndarray, axes: Sequence[str]) -> np.ndarray:
+    """Reduce a mask over the grid to these axes, leaving the others with length 1."""
+    return np.asarray(mask.any(tuple(i for i, axis in enumerate(AXES) if axis not in axes), keepdims=True))
 
 
 def _chunk_shape(dims: list[str], shape: list[int], used: list[list[int]]) -> list[int]:

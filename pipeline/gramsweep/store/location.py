@@ -5,11 +5,18 @@ import os
 import socket
 import time
 from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from typing import TypeVar
 
 from ..errors import InputError
 
 PRIVATE = "_gramsweep"  # the folder for what is not part of the xarray view
+T = TypeVar("T")
+
+
+class Damaged(Exception):
+    """A file's content is not what was written."""
 
 
 class Location(ABC):
@@ -17,6 +24,7 @@ class Location(ABC):
 
     name: str  # as the user gave it
     url: str  # for xarray
+    pauses: tuple[float, ...] = (0.0, 0.0)  # seconds before each further try of a read that went wrong
 
     @abstractmethod
     def read(self, key: str) -> bytes | None: ...
@@ -35,6 +43,21 @@ class Location(ABC):
     @abstractmethod
     def locked(self) -> AbstractContextManager[None]:
         """Be the only writer, or refuse and name the one that there is."""
+
+    def fetch(self, key: str, decode: Callable[[bytes], T], expected: bool = True) -> T | None:
+        """Read and decode a file; None if it is absent. `decode` raises `Damaged`, and so may this.
+
+        A server can deny a file that it has, or cut one short, so one bad answer settles nothing. The exception is
+        the absence of a file that is not `expected`, which a listing should have shown too.
+        """
+        for pause in self.pauses:
+            with suppress(Damaged):
+                if (data := self.read(key)) is not None:
+                    return decode(data)
+                if not expected:
+                    return None
+            time.sleep(pause)
+        return None if (data := self.read(key)) is None else decode(data)
 
     def _busy(self, holder: str) -> InputError:
         return InputError(f"{self.name} is being written by {holder}. Wait for it, or stop it.")

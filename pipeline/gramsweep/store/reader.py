@@ -4,23 +4,28 @@ import hashlib
 import io
 import json
 import os
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ..errors import InputError
 from .bucket import Bucket
-from .chunks import CODEC, UNDECODABLE, DamagedChunk, present
+from .chunks import decompress, present
 from .folder import Folder
-from .layout import AXES, Layout
-from .location import PRIVATE, Location
+from .layout import AXES, DONE, FAILED, FRAME, Layout, anywhere
+from .ledger import Ledger, Masks, decode_masks
+from .location import PRIVATE, Damaged, Location
 
 if TYPE_CHECKING:
     import xarray
 
 FAILURES = f"{PRIVATE}/failures.json.zst"
+_WEIGHTS = f"{PRIVATE}/weights"
+_OF_THE_LOCK = {"lock", "holder", "staging", "leases"}
 Labels = tuple[Any, ...]  # a cell's value on each of AXES
+Index = tuple[int, ...]  # of a chunk
 
 
 def locate(store: str | os.PathLike[str]) -> Location:
@@ -28,7 +33,22 @@ def locate(store: str | os.PathLike[str]) -> Location:
 
 
 def weights_file(key: tuple[Any, ...]) -> str:
-    return f"{PRIVATE}/weights/{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]}.npy.zst"
+    return f"{_WEIGHTS}/{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]}.npy.zst"
+
+
+def _never_committed(location: Location, names: list[str]) -> bool:
+    """Whether a folder has only what a new store's writer puts there before its root `zarr.json`."""
+    if not {*names} <= {*FRAME, PRIVATE} or not {*location.names(PRIVATE)} <= _OF_THE_LOCK:
+        return False
+    return not any("zarr.json" in location.names(name) for name in names)
+
+
+class Survey(NamedTuple):
+    """What reading every chunk found."""
+
+    ledger: Ledger
+    lost: Masks  # done cells whose values are gone, which the ledger owes
+    damaged: list[str]  # the keys of chunks that cannot be decoded
 
 
 class Store:
@@ -37,21 +57,32 @@ class Store:
     def __init__(self, location: Location, layout: Layout, root: dict[str, Any]) -> None:
         self.location, self.layout, self.root = location, layout, root
         self.arrays = layout.arrays()
-        self.damaged: list[str] = []  # chunks that `holdings` could not read
+        self._owed = decode_masks(root["attributes"].get("owed", "{}"), layout.shape)
+        self.has_withdrawn = False
 
     @staticmethod
     def find(location: Location) -> "Store | None":
         """Open a store; None if there is room for a new one; an error if something else is there."""
-        names, document = location.names(), location.read("zarr.json")
-        if document is None and (not names or PRIVATE in names):  # perhaps one that was never committed
-            return None
+
+        def decode(document: bytes) -> Store:
+            try:
+                root = json.loads(document)
+                return Store(location, Layout.from_attributes(root["attributes"], location.name), root)
+            except InputError:
+                raise
+            except (ValueError, KeyError, TypeError, AttributeError):
+                raise Damaged from None
+
+        names, fault = location.names(), "missing, so its values have no labels"
+        is_free = not names or (PRIVATE in names and _never_committed(location, names))
         try:
-            root = json.loads(document or b"")
-            return Store(location, Layout.from_attributes(root["attributes"], location.name), root)
-        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, AttributeError):
-            if PRIVATE in names:
-                raise InputError(f"{location.name}/zarr.json is damaged. Restore it from a copy.") from None
-            raise InputError(f"{location.name} exists and is not a gramsweep store. Choose another store.") from None
+            if (store := location.fetch("zarr.json", decode, expected=not is_free)) or is_free:
+                return store
+        except Damaged:
+            fault = "damaged"
+        if PRIVATE in names:
+            raise InputError(f"{location.name}/zarr.json is {fault}. Restore it from a copy, or choose another store.")
+        raise InputError(f"{location.name} exists and is not a gramsweep store. Choose another store.")
 
     @staticmethod
     def open(path: Any) -> "Store":
@@ -61,53 +92,144 @@ class Store:
             raise InputError(f"there is no store at {location.name}. Make one with `gramsweep run`.")
         return store
 
+    def _unreadable(self, key: str) -> OSError:
+        return OSError(f"{self.location.name}/{key} does not read back as it should, and was left as it is")
+
+    def _filled(self, name: str, chunk: np.ndarray) -> np.ndarray:
+        """Where a variable's chunk has values, over the axes of the grid that it is stored over."""
+        return present(chunk[..., 0] if self.layout.variables[name].along else chunk)
+
+    def _part(self, name: str, index: Index, mask: np.ndarray) -> np.ndarray:
+        """A view of the part of a variable's mask that one chunk covers."""
+        array, count = self.arrays[name], len(self.layout.variables[name].axes)
+        return mask.reshape(array.shape[:count])[array.region(index)[:count]]
+
+    def _complete(self, name: str, index: Index, expected: np.ndarray, data: bytes) -> np.ndarray:
+        chunk = self.arrays[name].decode(index, data)
+        if (expected & ~self._filled(name, chunk)).any():
+            raise Damaged
+        return chunk
+
+    def chunk(self, name: str, index: Index) -> np.ndarray:
+        """The values that the ledger has in one of a variable's chunks. If any has gone missing, that is an error."""
+        array, expected = self.arrays[name], self._part(name, index, self.ledger.present[name])
+        if not expected.any():
+            return array.decode(index, None)
+        with suppress(Damaged):
+            chunk = self.location.fetch(array.key(index), partial(self._complete, name, index, expected))
+            if chunk is not None:
+                return np.where(expected[..., None] if chunk.ndim > expected.ndim else expected, chunk, np.nan)
+        raise self._unreadable(array.key(index))
+
     def values(self, name: str) -> np.ndarray:
-        """A whole array, with `degree` as a dimension."""
+        """A whole variable, with `degree` as a dimension."""
+        array = self.arrays[name]
+        whole = np.empty(array.shape)
+        for index in array.indices():
+            whole[array.region(index)] = self.chunk(name, index)
+        return whole
+
+    def _found(self, name: str, index: Index, listed: set[str], expected: np.ndarray) -> np.ndarray:
+        """A chunk, with as many of the expected values as can still be read."""
+        array = self.arrays[name]
+        key = array.key(index)
+        is_listed = key.rpartition("/")[2] in listed
         try:
-            return self.arrays[name].read_all(self.location)
-        except DamagedChunk as error:
-            raise InputError(
-                f"{self.location.name}/{error} is damaged. Run the sweep again to recompute what it held."
-            ) from None
+            complete = partial(self._complete, name, index, expected)
+            chunk = self.location.fetch(key, complete, is_listed or bool(expected.any()))
+        except Damaged:  # it may only lack some values
+            chunk = self.location.fetch(key, partial(array.decode, index))
+        if chunk is None and is_listed:
+            raise self._unreadable(key)
+        return array.decode(index, None) if chunk is None else chunk
 
     @cached_property
-    def holdings(self) -> dict[str, np.ndarray]:
-        """Where each variable has been computed, as masks that broadcast over the grid."""
-        holdings = {}
+    def survey(self) -> Survey:
+        """Read every chunk, and check it against the stored status. That comes first, as it is written last."""
+        damaged: list[str] = []
+        status, array = np.zeros(self.layout.shape, np.int8), self.arrays["status"]
+        for index in array.indices():
+            with suppress(Damaged):  # then nothing is vouched for, and the next writer makes it again
+                chunk = self.location.fetch(array.key(index), partial(array.decode, index))
+                status[array.region(index)] = 0 if chunk is None else chunk
+        ledger, lost = Ledger.empty(self.layout), {}
+        ledger.owed = dict(self._owed)
         for name, variable in self.layout.variables.items():
-            array, count = self.arrays[name], len(variable.axes)
-            mask = np.zeros(array.shape[:count], bool)
-            for index in array.indices():
+            listed, vouched = set(self.location.names(name)), anywhere(status == DONE, variable.axes)
+            for index in self.arrays[name].indices():
                 try:
-                    values = array.read(self.location, index)
-                except DamagedChunk as error:
-                    self.damaged.append(str(error))
+                    chunk = self._found(name, index, listed, self._part(name, index, vouched))
+                except Damaged:
+                    damaged.append(self.arrays[name].key(index))
                 else:
-                    mask[array.region(index)[:count]] = present(values[..., 0] if variable.along else values)
-            holdings[name] = mask.reshape([len(self.layout.axes[a]) if a in variable.axes else 1 for a in AXES])
-        return holdings
+                    self._part(name, index, ledger.present[name])[...] = self._filled(name, chunk)
+            if (gone := (status == DONE) & ~ledger.present[name]).any():
+                lost[name] = gone
+                ledger.owe(name, gone)
+        return Survey(ledger, lost, damaged)
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return self.survey.ledger
+
+    def withdraw(self, name: str, cells: np.ndarray) -> None:
+        """Stop showing these values, and owe them. A writer then leaves them behind, in a new generation."""
+        if cells.any():
+            self.ledger.present[name] = self.ledger.present[name] & ~anywhere(cells, self.layout.variables[name].axes)
+            self.ledger.owe(name, cells)
+            self.has_withdrawn = True
 
     @cached_property
     def failures(self) -> dict[Labels, str]:
         """Why each failed cell failed. If that record is damaged, they count as pending."""
-        data = self.location.read(FAILURES)
-        try:
-            recorded = json.loads(CODEC.decode(data)) if data else {}
-        except UNDECODABLE:
-            recorded = {}
-        return {tuple(cell): reason for reason, cells in recorded.items() for cell in cells}
+        recorded, expected = None, FAILURES.rpartition("/")[2] in self.location.names(PRIVATE)
+        with suppress(Damaged):
+            recorded = self.location.fetch(FAILURES, decompress, expected)
+        return {tuple(cell): reason for reason, cells in json.loads(recorded or "{}").items() for cell in cells}
+
+    def failed(self) -> dict[Labels, Index]:
+        """The position of each cell whose failure is recorded."""
+        if not self.failures:
+            return {}
+        places = [{label: i for i, label in enumerate(self.layout.axes[axis])} for axis in AXES]
+        return {cell: tuple(map(dict.__getitem__, places, cell)) for cell in self.failures}
+
+    def status(self) -> np.ndarray:
+        """Each cell's status, from the values that are really there."""
+        status = self.ledger.done()
+        for at in self.failed().values():
+            status[at] = status[at] or FAILED
+        return status
+
+    @cached_property
+    def kept(self) -> set[str]:
+        """The files of weights."""
+        return {f"{_WEIGHTS}/{name}" for name in self.location.names(_WEIGHTS)}
 
     def weights(self, key: tuple[Any, ...]) -> np.ndarray | None:
         """Weights that were kept, or None."""
-        data = self.location.read(weights_file(key))
+        file = weights_file(key)
         try:
-            return None if data is None else np.load(io.BytesIO(CODEC.decode(data)))
-        except UNDECODABLE:
-            raise InputError(f"{self.location.name}/{weights_file(key)} is damaged. Restore it from a copy.") from None
+            data = self.location.fetch(file, decompress, expected=file in self.kept)
+        except Damaged:
+            raise InputError(
+                f"{self.location.name}/{file} is damaged. Restore it from a copy, or delete it to have it made again."
+            ) from None
+        if data is None and file in self.kept:
+            raise self._unreadable(file)
+        return None if data is None else np.load(io.BytesIO(data))
 
     def dataset(self) -> "xarray.Dataset":
-        """The xarray view, read into memory unless it is larger than 256 MB."""
+        """The xarray view. Up to 256 MB it is read into memory, and through the checks above."""
         import xarray
+        from zarr.buffer.cpu import Buffer
+        from zarr.storage import MemoryStore
 
-        dataset = xarray.open_zarr(self.location.url, chunks=None)
-        return dataset.load() if dataset.nbytes <= 256e6 else xarray.open_zarr(self.location.url)
+        frame = self.layout.coordinate_chunks() | {"zarr.json": json.dumps(self.root).encode()}
+        memory = MemoryStore({key: Buffer.from_bytes(data) for key, data in frame.items()}, read_only=True)
+        dataset = xarray.open_zarr(memory, chunks=None)
+        if dataset.nbytes > 256e6:
+            return xarray.open_zarr(self.location.url)
+        for name, variable in dataset.data_vars.items():
+            variable.values = (self.status() if name == "status" else self.values(str(name))).reshape(variable.shape)
+        return dataset.load()

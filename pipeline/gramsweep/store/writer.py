@@ -2,16 +2,27 @@
 
 import io
 import json
-from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .chunks import CODEC, Chunked, marked, present
-from .layout import AXES, DONE, FAILED, Layout, positions
+from .chunks import Chunked, compress, marked, present
+from .layout import AXES, DONE, Layout, anywhere, positions
+from .ledger import Ledger, encode_masks
 from .location import PRIVATE, Location
-from .reader import FAILURES, Labels, Store, weights_file
+from .reader import FAILURES, Store, weights_file
+
+PRECISION = 1e-12  # to which values agree however the work is split, as a fraction of their size
+# Given a variable and flat positions of the grid: a size that its values' errors go by, even where they are smaller.
+Sizes = Callable[[str, np.ndarray], np.ndarray]
+
+
+class _Part(NamedTuple):
+    cells: np.ndarray  # flat positions of the grid
+    values: Any  # a scalar or a vector for each
+    precision: float
 
 
 def _carry(old: Store, layout: Layout, array: Chunked) -> None:
@@ -36,53 +47,68 @@ def _carry(old: Store, layout: Layout, array: Chunked) -> None:
                 low, high = max(low, held.start), min(high, held.stop)
                 taken.append(slice(low - held.start, high - held.start))
                 put.append(place[low:high] - part.start)
-            values[np.ix_(*put)] = source.read(old.location, old_index)[tuple(taken)]
+            values[np.ix_(*put)] = old.chunk(array.name, old_index)[tuple(taken)]
         if present(values).any():
             old.location.write({array.key(index): array.encode(values)})
 
 
-def _done(store: Store) -> np.ndarray:
-    """Each cell's status, if none had failed."""
-    status = np.full(store.layout.shape, DONE, np.int8)
-    for mask in store.holdings.values():
-        status *= mask
-    return status
-
-
-def _drop_damaged(store: Store) -> None:
-    """Their cells stop being done first, or they would read as done and not applicable."""
-    status = _done(store)
-    if store.damaged:
-        store.location.write(_encoded(store.arrays["status"], status))
-        store.location.delete(store.damaged)
+def _differ(old: np.ndarray, new: np.ndarray, precision: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """Which rows of values are further apart than two right computations can be."""
+    largest = np.fmax.reduce(abs(new), axis=1, initial=0.0)
+    tolerance = np.maximum(precision * largest, PRECISION * size)[:, None]
+    with np.errstate(invalid="ignore", over="ignore"):
+        close = (old == new) | (abs(old - new) <= tolerance) | (np.isnan(old) & np.isnan(new))
+    return ~close.all(axis=1)
 
 
 class Writer:
     """The one writer of a store. The caller holds its lock.
 
-    Values are written before the status that vouches for them, and a value once written never changes.
+    Values are written before the status that vouches for them. A value once written never changes, unless the ledger
+    has it in doubt and it comes out otherwise. `corrected` counts those, by variable.
     """
 
-    def __init__(self, location: Location, old: Store | None, layout: Layout, attributes: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        location: Location,
+        old: Store | None,
+        layout: Layout,
+        attributes: dict[str, Any],
+        sizes: Sizes = lambda name, cells: np.zeros(len(cells)),
+    ) -> None:
         """Create the store, or extend it to `layout`, and mend whatever an earlier crash left."""
-        self.location, self.layout = location, layout
-        root = layout.root_document((old.root["attributes"] if old else {}) | attributes)
-        self.store = Store(location, layout, root)
-        self._waiting: dict[str, list[tuple[np.ndarray, Any]]] = defaultdict(list)
+        self.location, self.layout, self._sizes = location, layout, sizes
+        self._attributes = (old.root["attributes"] if old else {}) | attributes
+        self._attributes.pop("owed", None)
+        self._ledger = old.ledger.grown(layout) if old else Ledger.empty(layout)
+        self.store = Store(location, layout, self._root())
+        self.store.ledger, self.store.failures = self._ledger, dict(old.failures if old else {})
+        self.corrected: Counter[str] = Counter()
+        self._waiting: dict[str, list[_Part]] = defaultdict(list)
         self._saved_failures = dict(self.store.failures)
-        if old:
-            _drop_damaged(old)
-        if old and old.layout == layout:
-            self.store.holdings = old.holdings
+        if old and old.layout.generation == layout.generation:
+            # What is owed is on record before the status stops showing it, and that before any chunk goes.
+            self._commit(old.root)
+            self._replace(self._status_chunks() | layout.coordinate_chunks())
+            location.delete(old.survey.damaged)
         else:
             self._prepare(old)
-        self._replace(self._fixed_chunks() | self._status_chunks())
-        if not old or old.root != root:
-            location.write({"zarr.json": json.dumps(root).encode()})
+            self._replace(self._status_chunks() | layout.coordinate_chunks())
+            self._commit(None)
         # For readers that ignore consolidated metadata.
-        documents = {f"{k}/zarr.json": v for k, v in root["consolidated_metadata"]["metadata"].items()}
+        documents = {f"{k}/zarr.json": v for k, v in self.store.root["consolidated_metadata"]["metadata"].items()}
         documents[f"{PRIVATE}/zarr.json"] = {"zarr_format": 3, "node_type": "group"}
         self._replace({key: json.dumps(document).encode() for key, document in documents.items()})
+
+    def _root(self) -> dict[str, Any]:
+        owed = encode_masks(self._ledger.owed)
+        return self.layout.root_document(self._attributes | ({} if owed == "{}" else {"owed": owed}))
+
+    def _commit(self, stored: dict[str, Any] | None) -> None:
+        """Write the root `zarr.json`, unless it is the one that is stored."""
+        if (root := self._root()) != stored:
+            self.location.write({"zarr.json": json.dumps(root).encode()})
+        self.store.root = root
 
     def _prepare(self, old: Store | None) -> None:
         """Write a new generation's values under keys that the committed one does not use."""
@@ -91,111 +117,97 @@ class Writer:
             if old and name in old.layout.variables:
                 _carry(old, self.layout, array)
 
-    def _fixed_chunks(self) -> dict[str, bytes]:
-        files: dict[str, bytes] = {}
-        for name, (_, values) in self.layout.coordinates().items():
-            files |= _encoded(self.store.arrays[name], values)
-        return files
-
     def _replace(self, files: dict[str, bytes]) -> None:
         self.location.write({key: data for key, data in files.items() if self.location.read(key) != data})
 
-    def status(self) -> np.ndarray:
-        status = _done(self.store)
-        for labels, at in self._failed():
-            if status[at] == DONE:
-                del self.store.failures[labels]
-            else:
-                status[at] = FAILED
-        return status
-
-    def _failed(self) -> list[tuple[Labels, tuple[int, ...]]]:
-        """The failed cells' labels and positions."""
-        if not self.store.failures:
-            return []
-        places = [{label: i for i, label in enumerate(self.layout.axes[axis])} for axis in AXES]
-        return [(cell, tuple(map(dict.__getitem__, places, cell))) for cell in self.store.failures]
-
     def forget_failures(self, cells: np.ndarray) -> None:
         """Make these cells pending again, as they are about to be retried."""
-        for labels, at in self._failed():
+        for labels, at in self.store.failed().items():
             if cells[at]:
                 del self.store.failures[labels]
 
     def _status_chunks(self) -> dict[str, bytes]:
-        return _encoded(self.store.arrays["status"], self.status())
+        return self.store.arrays["status"].encode_all(self.store.status())
 
-    def put(self, name: str, cells: np.ndarray, values: Sequence[Any] | np.ndarray) -> None:
-        """Queue a variable's values at these flat positions of the grid."""
-        self._waiting[name].append((cells, values))
+    def put(
+        self, name: str, cells: np.ndarray, values: Sequence[Any] | np.ndarray, precision: float = PRECISION
+    ) -> None:
+        """Queue a variable's values, which have this relative precision, at these flat positions of the grid."""
+        self._waiting[name].append(_Part(cells, values, precision))
 
     def holds(self, cell: int, names: Sequence[str]) -> bool:
         """Whether these variables have been written for the cell at this flat position."""
         at = np.unravel_index(cell, self.layout.shape)
-        masks = map(self.store.holdings.__getitem__, names)
-        return all(mask[tuple(i % size for i, size in zip(at, mask.shape, strict=True))] for mask in masks)
+        return all(self._ledger.holds(name, at) for name in names)
 
     def fail(self, cell: int, reason: str) -> None:
         at = np.unravel_index(cell, self.layout.shape)
         self.store.failures[tuple(self.layout.axes[axis][i] for axis, i in zip(AXES, at, strict=True))] = reason
 
     def keep(self, key: tuple[Any, ...], W: np.ndarray) -> None:
-        if self.location.read(weights_file(key)) is not None:
-            return
-        buffer = io.BytesIO()
-        np.save(buffer, W)
-        self.location.write({weights_file(key): bytes(CODEC.encode(buffer.getvalue()))})
+        if (file := weights_file(key)) not in self.store.kept:
+            buffer = io.BytesIO()
+            np.save(buffer, W)
+            self.location.write({file: compress(buffer.getvalue())})
+            self.store.kept.add(file)
 
     def spread(self, name: str, axes: Sequence[str], wanted: np.ndarray) -> None:
         """Copy a scalar to the wanted cells that differ from one that has it only off these axes."""
-        held = self.store.holdings[name]
-        free = tuple(i for i, axis in enumerate(AXES) if axis not in axes)
-        cells = np.flatnonzero(wanted & ~held & held.any(free, keepdims=True))
+        held = self._ledger.held(name)
+        cells = np.flatnonzero(wanted & ~held & anywhere(held, axes))
         if len(cells):
-            known = np.fmax.reduce(self.store.values(name), free, keepdims=True)
+            free = tuple(i for i, axis in enumerate(AXES) if axis not in axes)
+            known = np.fmax.reduce(np.where(held, self.store.values(name), np.nan), free, keepdims=True)
             self.put(name, cells, np.broadcast_to(known, held.shape).ravel()[cells])
 
     def flush(self) -> None:
         for name in list(self._waiting):
             self._write(name, self._waiting[name])
             del self._waiting[name]
-        status = self._status_chunks()
+        if "owed" in self.store.root["attributes"]:
+            self._commit(self.store.root)
+        if self.store.failures:
+            self.forget_failures(self._ledger.done() == DONE)
         if self.store.failures != self._saved_failures:
             by_reason = defaultdict(list)
             for labels, reason in self.store.failures.items():
                 by_reason[reason].append(labels)
-            self.location.write({FAILURES: bytes(CODEC.encode(json.dumps(by_reason).encode()))})
+            self.location.write({FAILURES: compress(json.dumps(by_reason).encode())})
             self._saved_failures = dict(self.store.failures)
-        self._replace(status)
+        self._replace(self._status_chunks())
 
-    def _write(self, name: str, parts: list[tuple[np.ndarray, Any]]) -> None:
+    def _write(self, name: str, parts: list[_Part]) -> None:
         array, variable = self.store.arrays[name], self.layout.variables[name]
         count = len(variable.axes)
-        cells = np.unravel_index(np.concatenate([cells for cells, _ in parts]), self.layout.shape)
-        at = np.array([cells[AXES.index(axis)] for axis in variable.axes])
-        held = self.store.holdings[name].reshape(array.shape[:count])
+        cells = np.concatenate([part.cells for part in parts])
+        precision = np.repeat([part.precision for part in parts], [len(part.cells) for part in parts])
+        labels = np.unravel_index(cells, self.layout.shape)
+        at = np.array([labels[AXES.index(axis)] for axis in variable.axes])
+        held = self._ledger.held(name)
         values: Any
         if variable.along:
-            values = [vector for _, vectors in parts for vector in vectors]
+            values = [vector for part in parts for vector in part.values]
         else:
-            values = marked(np.concatenate([scalars for _, scalars in parts]))
+            values = marked(np.concatenate([part.values for part in parts]))
         index, within = np.divmod(at, np.array(array.chunk[:count])[:, None])
-        fresh = np.flatnonzero(~held[tuple(at)])
-        owner = np.ravel_multi_index(tuple(index[:, fresh]), held.shape)
+        firsts = np.unique(np.ravel_multi_index(tuple(at), array.shape[:count]), return_index=True)[1]
+        fresh = firsts[~held.reshape(array.shape[:count])[tuple(at[:, firsts])]]
+        owner = np.ravel_multi_index(tuple(index[:, fresh]), array.shape[:count])
         for members in (fresh[owner == chunk] for chunk in np.unique(owner)):
             where = (*index[:, members[0]].tolist(), 0)[: len(array.dims)]
-            chunk = array.read(self.location, where).copy()
+            chunk = self.store.chunk(name, where).copy()
+            rows = chunk if variable.along else chunk[..., None]
+            new = np.full((len(members), rows.shape[-1]), np.nan)
             if variable.along:
-                for i in members:
-                    chunk[tuple(within[:, i])][: len(values[i])] = marked(values[i])
+                for row, i in zip(new, members, strict=True):
+                    row[: len(values[i])] = marked(values[i])
             else:
-                chunk[tuple(within[:, members])] = values[members]
+                new[:, 0] = values[members]
+            old = rows[tuple(within[:, members])]
+            if (doubted := present(old[:, 0])).any():
+                wrong = _differ(old, new, precision[members], self._sizes(name, cells[members]))
+                new[doubted & ~wrong] = old[doubted & ~wrong]
+                self.corrected += Counter({name: int((doubted & wrong).sum())})
+            rows[tuple(within[:, members])] = new
             self.location.write({array.key(where): array.encode(chunk)})
-            held[tuple(at[:, members])] = True
-
-
-def _encoded(array: Chunked, values: np.ndarray) -> dict[str, bytes]:
-    return {
-        array.key(index): array.encode(np.asarray(values[array.region(index)], values.dtype))
-        for index in array.indices()
-    }
+            self._ledger.record(name, tuple(at[:, members]))

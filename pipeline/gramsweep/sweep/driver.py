@@ -16,15 +16,17 @@ import numpy as np
 from dask.task_spec import List, Task, TaskRef
 from distributed import Future, KilledWorker, Scheduler
 
+from ..errors import TooLarge
+from ..numerics.rows import TILE_PRECISION
 from ..quantities.problem import Problem
-from ..store.writer import Writer
+from ..store.writer import PRECISION, Writer
 from . import graph
 from .cluster import LARGE_GRAPHS, Connection
 from .crew import IDENTITY, UnfitWorker
 from .messages import Context, Kept, Results
 from .sizing import Fit
 from .split import Batch, Spread, units
-from .tiling import Tiled, TooLarge, resized
+from .tiling import Tiled, resized
 from .work import Job, Todo, arrange
 
 _FLUSH_EVERY = 2.0  # seconds
@@ -186,7 +188,7 @@ class Driver:
             if self._client.status != "running":
                 raise ConnectionError(_GONE)
             self._slots(fresh=True)
-            self._record(results)
+            self._record(results, TILE_PRECISION)
             self._writer.flush()
             self._advance(unit.seconds / len(unit.job.work.cells))
 
@@ -214,11 +216,11 @@ class Driver:
             outcome = error
         self._inbox.put(_Ended(future, outcome))
 
-    def _record(self, results: Results) -> None:
+    def _record(self, results: Results, precision: float = PRECISION) -> None:
         for key, W in results.weights.items():
             self._writer.keep(key, W)
         for name, (cells, values) in results.values.items():
-            self._writer.put(name, np.array(cells), values)
+            self._writer.put(name, np.array(cells), values, precision)
         for cell, reason in results.failures.items():
             self._writer.fail(cell, reason)
 

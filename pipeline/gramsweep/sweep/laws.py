@@ -16,6 +16,8 @@ from ..numerics.streams import Source
 from ..readers import Key, as_rows, read_rows, refuse_zero_rows
 from .spec import Distribution
 
+_unknown_law = partial(Law, unit_rows=False, own_limit=False, independent=False)
+
 
 def checksum(array: np.ndarray) -> str:
     """A digest of an array's shape and numbers, whatever type and file held them."""
@@ -68,13 +70,21 @@ def _import(name: str) -> Callable[..., Any]:
     return function
 
 
+def _not_kept(source: Source, size: Size) -> np.ndarray:
+    raise InputError("the store does not hold this cell's weights. Run a sweep that names their sampler.")
+
+
+def kept_law() -> Law:
+    """Stands in for a sampler, in the cells whose weights the store has kept."""
+    return _unknown_law(_not_kept, axes=("n",))
+
+
 def user_law(table: Distribution) -> tuple[Law, dict[str, Any]]:
     """A user's law, and what the store records of it. Nothing is assumed of such weights."""
-    unknown_law = partial(Law, unit_rows=False, own_limit=False, independent=False)
     if table.sampler:
         make = partial(_from_sampler, table.sampler, _import(table.sampler))
-        return unknown_law(make, axes=("n",)), {"sampler": table.sampler}
+        return _unknown_law(make, axes=("n",)), {"sampler": table.sampler}
     assert table.path is not None
     W = read_rows(table.path, table.key)
-    law = unknown_law(partial(_from_file, W), refusal=partial(_file_refusal, table.path, W.shape), carried=W.nbytes)
+    law = _unknown_law(partial(_from_file, W), refusal=partial(_file_refusal, table.path, W.shape), carried=W.nbytes)
     return law, {"checksum": checksum(W)}

@@ -2,14 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 
 from ..quantities import QUANTITIES
 from ..quantities.registry import idle_under
-from ..store.layout import AXES, Layout, positions
+from ..store.layout import AXES, FAILED, Layout, anywhere, positions, regridded
 from ..store.reader import Store
+from .corrections import without_weights
+from .recall import recalled
 from .study import Study, joined_layout
 from .work import Job, Todo, Work, arrange
 
@@ -19,8 +20,15 @@ class Plan:
     study: Study
     layout: Layout  # of the store, once extended
     wanted: np.ndarray  # the sweep's cells, as a mask over that layout
+    reach: np.ndarray  # those, and the others whose owed values this run computes
     cells: int  # how many of them lack something that must be computed
     jobs: list[Job]  # the costliest first
+
+    @property
+    def largest_extra_m(self) -> int:
+        """Among the cells that are reached only because they are owed; 0 if there are none."""
+        used = anywhere(self.reach & ~self.wanted, ["m"]).ravel()
+        return int(np.max(self.layout.axes["m"], where=used, initial=0))
 
     @property
     def disk(self) -> float:
@@ -38,37 +46,33 @@ class Plan:
 
 def _available(study: Study, layout: Layout, old: Store | None, name: str) -> np.ndarray:
     """Where a quantity is in the store, or can be copied from a cell that shares its value."""
-    if old is None or name not in old.holdings:
+    if old is None or name not in old.layout.variables:
         return np.zeros((), bool)
-    axes = study.problem.axes[name]
-    held = old.holdings[name].any(tuple(i for i, axis in enumerate(AXES) if axis not in axes), keepdims=True)
-    varying = [axis in axes and axis in layout.variables[name].axes for axis in AXES]
-    available = np.zeros([size if v else 1 for size, v in zip(layout.shape, varying, strict=True)], bool)
-    places = [positions(old.layout, layout, axis) if v else [0] for axis, v in zip(AXES, varying, strict=True)]
-    available[np.ix_(*places)] = held
-    return available
+    axes = [axis for axis in study.problem.axes[name] if axis in layout.variables[name].axes]
+    return regridded(anywhere(old.ledger.held(name), axes), old.layout, layout, axes)
 
 
-def _done(layout: Layout, old: Store | None) -> np.ndarray:
-    """The cells that hold every quantity that the store has had so far."""
-    done = np.zeros(layout.shape, bool)
-    if old:
-        places = np.ix_(*(positions(old.layout, layout, axis) for axis in AXES))
-        done[places] = reduce(np.logical_and, old.holdings.values())
-    return done
+def make_plan(study: Study, old: Store | None, extra_below: float = math.inf) -> Plan:
+    """Plan the sweep's cells, each with every quantity that the store will hold.
 
-
-def make_plan(study: Study, old: Store | None) -> Plan:
-    """Plan the sweep's cells, each with every quantity that the store will hold."""
+    Add the values that the store owes in other cells, where their weights can be had and m is below `extra_below`.
+    A failed cell is retried only if the sweep asks for it.
+    """
     layout = joined_layout(study.layout, old)
     wanted = np.zeros(layout.shape, bool)
     wanted[np.ix_(*(positions(study.layout, layout, axis) for axis in AXES))] = True
+    reach, owed = wanted, {}
+    if old and old.ledger.owed:
+        small = np.array(old.layout.axes["m"]).reshape([-1 if axis == "m" else 1 for axis in AXES]) < extra_below
+        study, reachable = recalled(study, old, small & (old.status() != FAILED))
+        owed = {name: regridded(cells & reachable, old.layout, layout) for name, cells in old.ledger.owed.items()}
+        reach = wanted | regridded(reachable, old.layout, layout)
 
     # Each cell gets the number of the set of quantities that it lacks; 0 is the empty set.
     lacks: np.ndarray = np.zeros(layout.shape, np.int32)
     sets: list[tuple[str, ...]] = [()]
     for name in (name for name in QUANTITIES if name in layout.variables):
-        codes = 2 * lacks + (wanted & ~_available(study, layout, old, name))
+        codes = 2 * lacks + ((wanted | owed.get(name, False)) & ~_available(study, layout, old, name))
         used = np.bincount(codes.ravel()) > 0
         used[0] = True
         sets = [sets[code // 2] + (name,) * (code % 2) for code in np.flatnonzero(used).tolist()]
@@ -79,8 +83,8 @@ def make_plan(study: Study, old: Store | None) -> Plan:
     laws = study.problem.laws
     idle = {name: idle_under(law, study.problem.input_kind) for name, law in laws.items()}
     keeping = np.array([name in laws and bool(laws[name].axes) for name in axes["distribution"]])
-    was_done = (lacks > 0) & keeping[:, None] & _done(layout, old)
-    by_family = np.ascontiguousarray((2 * lacks + was_done).transpose(1, 5, 0, 4, 3, 2))
+    to_make = without_weights(old, layout, reach) if old else reach & keeping[:, None]
+    by_family = np.ascontiguousarray((2 * lacks + to_make).transpose(1, 5, 0, 4, 3, 2))
     inner = ("degree", "distribution", "n", "m")
     for i, d in enumerate(axes["d"]):
         works: dict[bytes, Work] = {}
@@ -91,10 +95,10 @@ def make_plan(study: Study, old: Store | None) -> Plan:
                 for at in np.argwhere(pattern).tolist():
                     degree, distribution, n, m = (axes[axis][j] for axis, j in zip(inner, at, strict=True))
                     offset = sum(strides[axis] * j for axis, j in zip(inner, at, strict=True))
-                    keeps, (lacked, done) = bool(laws[distribution].axes), divmod(int(pattern[tuple(at)]), 2)
-                    todo = Todo(degree, distribution, n, m, sets[lacked], offset, keeps, idle[distribution], bool(done))
+                    keeps, (lacked, make) = bool(laws[distribution].axes), divmod(int(pattern[tuple(at)]), 2)
+                    todo = Todo(degree, distribution, n, m, sets[lacked], offset, keeps, idle[distribution], not make)
                     cells.append(todo)
                 works[key] = arrange(study.problem, d, cells)
             jobs.append(Job(works[key], trial, i * strides["d"] + trial))
     jobs.sort(key=lambda job: -job.work.seconds)
-    return Plan(study, layout, wanted, int(np.count_nonzero(lacks)), jobs)
+    return Plan(study, layout, wanted, reach, int(np.count_nonzero(by_family)), jobs)

@@ -4,6 +4,7 @@ import os
 import warnings
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,11 +14,11 @@ from ..store.layout import FAILED
 from ..store.reader import Store, locate
 from ..store.writer import Writer
 from . import cluster as clusters
-from . import jobfile
+from . import corrections, jobfile
 from . import spec as specs
-from .plan import Plan, make_plan
-from .progress import progress_bar
-from .sizing import Fit, Resources, fit
+from .plan import Plan
+from .progress import progress_bar, say
+from .sizing import Fit, Resources, fit, plan_to_fit
 from .study import resolve
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ class Outcome:
     store: Store
     wanted: np.ndarray  # the sweep's cells among the store's
     computed: int
+    already: int  # cells that lacked nothing
     failed: int
 
 
@@ -38,28 +40,30 @@ def execute(spec: specs.Spec, resources: Resources, device: str = "cpu") -> Outc
     study, location, gpu = resolve(spec, device), locate(spec.store), device == "gpu"
     connection: clusters.Connection | None = None
 
-    def prepare(old: Store | None) -> tuple[Plan, Fit | None]:
+    def fit_plan(plan: Plan) -> Fit:
         nonlocal connection
-        plan = make_plan(study, old)
-        if not plan.jobs:
-            return plan, None
         if resources.local:
             clusters.warm_up(device)
         elif resources.client is not None and not connection:
             connection = stack.enter_context(clusters.existing(resources.client, gpu))
-        return plan, fit(plan, resources, connection.crew if connection else None)
+        return fit(plan, resources, connection.crew if connection else None)
 
     with ExitStack() as stack:
         # Taking the lock creates a new store's folder, so anything that can refuse a new store comes first.
-        prepared = None if Store.find(location) else prepare(None)
+        prepared = None if Store.find(location) else plan_to_fit(study, None, fit_plan)
         stack.enter_context(location.locked())
         old = Store.find(location)
-        plan, fitted = prepared if prepared and not old else prepare(old)
-        writer = Writer(location, old, plan.layout, study.attributes(old))
+        findings = corrections.review(old) if old else []
+        plan, fitted = prepared if prepared and not old else plan_to_fit(study, old, fit_plan)
+        problem = plan.study.problem
+        sizes = partial(corrections.error_sizes, plan.layout)
+        writer = Writer(location, old, plan.layout, study.attributes(old), sizes)
+        for line in findings:
+            say(line)
         for name in old.layout.variables if old else ():
             if not QUANTITIES[name].along:
-                writer.spread(name, study.problem.axes[name], plan.wanted)
-        writer.forget_failures(plan.wanted)
+                writer.spread(name, problem.axes[name], plan.reach)
+        writer.forget_failures(plan.reach)
         writer.flush()
         if fitted:
             from .driver import Driver
@@ -69,9 +73,11 @@ def execute(spec: specs.Spec, resources: Resources, device: str = "cpu") -> Outc
                 fitted = fit(plan, resources, connection.crew)
             with progress_bar(plan.cells, fitted.seconds, fitted.slots) as advance:
                 connection = connection or stack.enter_context(clusters.local(fitted))
-                Driver(connection, study.problem, fitted, writer, advance).run()
-        failed = int(np.count_nonzero(plan.wanted & (writer.status() == FAILED)))
-    return Outcome(writer.store, plan.wanted, plan.cells - failed, failed)
+                Driver(connection, problem, fitted, writer, advance).run()
+        for line in corrections.outcome(writer):
+            say(line)
+        failed = int(np.count_nonzero(plan.reach & (writer.store.status() == FAILED)))
+    return Outcome(writer.store, plan.wanted, plan.cells - failed, int(plan.reach.sum()) - plan.cells, failed)
 
 
 def run(

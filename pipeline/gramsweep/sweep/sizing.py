@@ -1,17 +1,20 @@
 """Fitting a plan to its workers: how many, how the work is cut for them, and whether it fits at all."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..errors import InputError
+from ..errors import InputError, TooLarge
 from ..numerics import cards
 from ..quantities.problem import Problem
+from ..store.reader import Store
 from .crew import Crew
 from .jobfile import JobFile
 from .messages import Budget
-from .plan import Plan
+from .plan import Plan, make_plan
 from .split import Batch, Spread, units
+from .study import Study
 from .tiling import Room, Tiled, separate
 from .work import PROCESS_BYTES, Job
 
@@ -115,9 +118,9 @@ def _local_pool(resources: Resources, gpu: bool) -> Pool:
     return Pool(workers, workers * _THREADS_PER_CARD, memory, min(sizes[:workers]))
 
 
-def _refuse(unit: Unit, needed: float, place: str, have: float, remedy: str) -> InputError:
+def _refuse(unit: Unit, needed: float, place: str, have: float, remedy: str) -> TooLarge:
     cells = [cell for job in unit.jobs for cell in job.work.cells]
-    return InputError(
+    return TooLarge(
         f"m={max(c.m for c in cells):,} with n={max(c.n for c in cells):,} needs {needed / 1e9:,.2f} GB on one"
         f" {place}, and each has {have / 1e9:,.2f} GB. Lower them, ask for fewer quantities, or {remedy}."
     )
@@ -130,6 +133,21 @@ def _card_memory(unit: Unit) -> float:
 def fit(plan: Plan, resources: Resources, crew: Crew | None = None) -> Fit:
     """Choose the workers and cut the work for them, or refuse a cell that they could not hold."""
     return fit_jobs(plan.study.problem, plan.jobs, resources, crew)
+
+
+def plan_to_fit(study: Study, old: Store | None, fit_plan: Callable[[Plan], Fit]) -> tuple[Plan, Fit | None]:
+    """Plan a run and fit it. Owed cells outside the sweep's own grid are left pending if they do not fit."""
+    plan = make_plan(study, old)
+    while plan.jobs:
+        try:
+            return plan, fit_plan(plan)
+        except TooLarge:
+            if not plan.largest_extra_m:
+                raise
+            if (own := make_plan(study, old, extra_below=0)).jobs:
+                fit_plan(own)  # which may be what is too large
+            plan = make_plan(study, old, extra_below=plan.largest_extra_m)
+    return plan, None
 
 
 def fit_jobs(problem: Problem, jobs: list[Job], resources: Resources, crew: Crew | None = None) -> Fit:

@@ -19,12 +19,10 @@ from ..quantities import QUANTITIES, select
 from ..quantities.problem import Problem
 from ..store.layout import AXES, Layout, Variable
 from ..store.reader import Store
+from .corrections import NUMERICS_VERSION
 from .laws import checksum, read_inputs, user_law
 from .spec import MOST_CELLS, InputFile, Spec
 from .targets import read_companions, trained_law
-
-# Raise this whenever a stored number would change by more than rounding.
-NUMERICS_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -32,6 +30,7 @@ class Study:
     problem: Problem
     layout: Layout  # of a store that holds exactly this sweep
     files: dict[str, dict[str, Any]]  # where the inputs and weights were read, for `draw`
+    companions: dict[str, np.ndarray]  # the targets and test inputs that came with a file of inputs
 
     def attributes(self, old: Store | None) -> dict[str, Any]:
         """What the store records of this run, besides its layout."""
@@ -59,6 +58,11 @@ def built_in(name: str, inputs: str) -> tuple[Law, dict[str, Any]]:
     """A built-in law for this kind of inputs, and what the store records of it."""
     law = LAWS[LAWS[name].same_as.get(inputs, name)]
     return law, {"fingerprint": "" if law.axes else _digest(law.make(Source(0, 3, 0), 0, 16))}
+
+
+def completed(record: dict[str, Any], law: Law) -> dict[str, Any]:
+    """All that the store records of a law, given what is particular to its kind."""
+    return record | {"axes": list(law.axes), "limit_kernel": "own" if law.own_limit else "reference"}
 
 
 def _dimensions(spec: Spec, inputs: str | np.ndarray) -> list[int]:
@@ -129,16 +133,13 @@ def resolve(spec: Spec, device: str = "cpu") -> Study:
             if reason := (rule := LAWS.get(name, law).refusal) and rule(settings["inputs"], size):
                 raise InputError(f"distribution {name!r} {reason}.")
         laws[name] = law
-        records[name] = record | {
-            "axes": list(law.axes),
-            "limit_kernel": "own" if law.own_limit else "reference",
-        }
+        records[name] = completed(record, law)
 
     axes: dict[str, list[Any]] = {"degree": grid.degree, "d": dimensions, "m": grid.m, "n": grid.n}
     axes |= {"distribution": list(laws), "trial": list(range(grid.trials))}
     shuffle = bool(settings.get("inputs_shuffle", True))
     problem = Problem(laws, inputs, shuffle, spec.seed, spec.delta, spec.subgradient, spec.max_order, device)
-    return Study(problem, Layout(settings, records, axes, variables(names, spec.delta)), files)
+    return Study(problem, Layout(settings, records, axes, variables(names, spec.delta)), files, companions)
 
 
 _WORDED = {
@@ -183,4 +184,4 @@ def joined_layout(wanted: Layout, old: Store | None) -> Layout:
     axes = [{*wanted.axes[axis], *(old.layout.axes[axis] if old else ())} for axis in AXES]
     if (cells := math.prod(map(len, axes))) > MOST_CELLS:
         raise InputError(f"the store would have {cells:,} cells, and the limit is {MOST_CELLS:,}. Split the sweep.")
-    return wanted.grown(old.layout if old else None)
+    return wanted.grown(old.layout, old.has_withdrawn) if old else wanted.grown(None)

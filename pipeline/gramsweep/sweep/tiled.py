@@ -10,7 +10,7 @@ import numpy as np
 from ..numerics import hadamard, iterative, preconditioner, triangle
 from ..numerics.lazy import lazy
 from ..numerics.moments import kernel_peak
-from ..numerics.rows import EPS
+from ..numerics.rows import EPS, TILE_PRECISION
 from ..numerics.scales import check_size
 from ..quantities.cell import Cell, Network
 from ..quantities.problem import Problem
@@ -103,7 +103,7 @@ class TiledFamily(Family):
 
 class TiledNetwork(Network):
     family: TiledFamily
-    precision = iterative.PRECISION
+    precision = TILE_PRECISION
 
     @lazy
     def G_n(self) -> Any:

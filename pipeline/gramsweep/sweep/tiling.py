@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import TooLarge
 from ..numerics.distributions import Size
 from ..quantities.problem import Problem
 from ..quantities.registry import steps_of
@@ -31,10 +31,6 @@ class Room(NamedTuple):
     dense: float  # the most that one task could have, were the workers fewer where we choose how many
     resident: float  # of which this much is taken
     remedy: str  # how the user can give each more
-
-
-class TooLarge(InputError):
-    """A matrix does not fit the workers, even on tiles."""
 
 
 @dataclass(frozen=True)
@@ -133,7 +129,7 @@ def _refuse_whole(cells: list[Todo], needed: float, room: Room) -> None:
     whole = [name for name in names if needs_whole_matrix(name)]
     if whole:
         rest = [name for name in names if name not in whole] or ["lambda_min", "lambda_max"]
-        raise InputError(
+        raise TooLarge(
             f"at m={cells[0].m:,}, {', '.join(whole)} would need {(needed + room.resident) / 1e9:,.2f} GB on one"
             f" worker, and each can use {room.dense / 1e9:,.2f} GB. Lower m, {room.remedy}, or use a store"
             f" without them, whose matrices can be spread over the workers: quantities = {json.dumps(rest)}"
@@ -159,8 +155,11 @@ def _divide(problem: Problem, job: Job, room: Room) -> tuple[list[Tiled], Work |
         dense = [cell for cell in dense if cell.m < m]
     if not tiled:
         return [], job.work
-    rest = [cell if cell.m < tiled[-1].m else _part(cell, False) for cell in job.work.cells]
-    rest = [cell for cell in rest if cell.names]
+    rest = []
+    for cell in job.work.cells:
+        left = cell if cell.m < tiled[-1].m else _part(cell, False)
+        if left.names or left == cell:  # a cell may lack only its weights
+            rest.append(left)
     return tiled, arrange(problem, d, rest) if rest else None
 
 

@@ -26,7 +26,7 @@ class Todo(NamedTuple):
     offset: int  # its flat position in the grid, less the family's
     keeps_weights: bool  # its W must be made for the store, even if no quantity reads it
     idle: frozenset[str] = frozenset()  # quantities that do not apply to its law
-    was_done: bool = False  # before quantities were added, so the store has any W that it keeps
+    weights_kept: bool = False  # the store already has any W that it keeps
 
     @property
     def steps(self) -> frozenset[str]:
@@ -98,7 +98,9 @@ def _seconds(problem: Problem, d: int, courses: list[Course]) -> float:
             problem.device, paired
         )
         if problem.laws[course.distributions[0]].axes:
-            makes = any(cell.keeps_weights for cell in course.cells) and not any(cell.was_done for cell in course.cells)
+            makes = any(cell.keeps_weights for cell in course.cells) and not any(
+                cell.weights_kept for cell in course.cells
+            )
         else:
             makes = bool(counted.n or paired.n or course.largest(d, "linf").n)
         if makes:

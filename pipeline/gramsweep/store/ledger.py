@@ -1,0 +1,87 @@
+"""Which values a store holds, and which it owes."""
+
+import base64
+import json
+import math
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from .chunks import compress, decompress
+from .layout import AXES, DONE, Layout, anywhere, regridded
+
+Masks = dict[str, np.ndarray]  # by variable
+
+
+@dataclass
+class Ledger:
+    """A value is owed if the store once had it and must compute it again, whatever grid a run asks for.
+
+    Either it is gone, or it is still there but in doubt. Its cell is pending in both cases.
+    """
+
+    layout: Layout
+    present: Masks  # where the chunks have values; of length 1 along the axes that a variable is not stored over
+    owed: Masks = field(default_factory=dict)  # over the whole grid; a variable that owes none may be left out
+
+    def held(self, name: str) -> np.ndarray:
+        """Where a variable has a value that is in no doubt."""
+        if name not in self.owed:
+            return self.present[name]
+        return self.present[name] & ~anywhere(self.owed[name], self.layout.variables[name].axes)
+
+    def done(self) -> np.ndarray:
+        """Each cell's status, if none had failed."""
+        status = np.full(self.layout.shape, DONE, np.int8)
+        for name in self.present:
+            status *= self.held(name)
+        return status
+
+    def owing(self) -> np.ndarray:
+        """The cells that are owed some value."""
+        return reduce(np.logical_or, self.owed.values(), np.zeros(self.layout.shape, bool))
+
+    def owe(self, name: str, cells: np.ndarray) -> None:
+        if cells.any():
+            self.owed[name] = np.broadcast_to(cells, self.layout.shape) | self.owed.get(name, False)
+
+    def holds(self, name: str, cell: tuple[Any, ...]) -> bool:
+        """`held`, at one position of the grid."""
+        present = self.present[name]
+        is_owed = name in self.owed and self.owed[name][cell]
+        return not is_owed and bool(present[tuple(i % size for i, size in zip(cell, present.shape, strict=True))])
+
+    def record(self, name: str, places: tuple[np.ndarray, ...]) -> None:
+        """Note values that were just written or confirmed, by their positions on the variable's own axes."""
+        own = dict(zip(self.layout.variables[name].axes, places, strict=True))
+        at = tuple(own.get(axis, slice(None)) for axis in AXES)
+        self.present[name][at] = True
+        if name in self.owed:
+            self.owed[name][at] = False
+
+    def grown(self, layout: Layout) -> "Ledger":
+        grown = Ledger.empty(layout)
+        for name, mask in self.present.items():
+            grown.present[name] = regridded(mask, self.layout, layout, layout.variables[name].axes)
+        grown.owed = {name: regridded(mask, self.layout, layout) for name, mask in self.owed.items()}
+        return grown
+
+    @staticmethod
+    def empty(layout: Layout) -> "Ledger":
+        nowhere = np.zeros(layout.shape, bool)
+        return Ledger(layout, {name: anywhere(nowhere, variable.axes) for name, variable in layout.variables.items()})
+
+
+def encode_masks(masks: Masks) -> str:
+    packed = {name: compress(np.packbits(mask).tobytes()) for name, mask in masks.items() if mask.any()}
+    return json.dumps({name: base64.b64encode(data).decode() for name, data in sorted(packed.items())})
+
+
+def decode_masks(text: str, shape: tuple[int, ...]) -> Masks:
+    masks = {}
+    for name, packed in json.loads(text).items():
+        bits = np.frombuffer(decompress(base64.b64decode(packed)), np.uint8)
+        masks[name] = np.unpackbits(bits, count=math.prod(shape)).astype(bool).reshape(shape)
+    return masks

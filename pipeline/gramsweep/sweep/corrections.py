@@ -1,0 +1,192 @@
+"""Finding the stored values that must be computed again: those that an earlier release got wrong, or that are lost.
+
+A value whose definition has changed is withdrawn. One that is only in doubt stays until it has been checked, and is
+overwritten only if it differs. The store owes both kinds, so an interrupted run loses track of neither.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..numerics.distributions import Size
+from ..numerics.moments import kernel_peak
+from ..quantities import QUANTITIES
+from ..quantities.problem import WeightsKey
+from ..store.layout import AXES, FAILED, Layout, anywhere
+from ..store.reader import Store, weights_file
+from ..store.writer import Writer
+
+# Raise this whenever a stored number would change by more than rounding, and say which in a function like `_since_1`.
+NUMERICS_VERSION = 2
+_OF_EIGENVALUES = ("lambda_min", "lambda_max", "lambda_min_limit", "lambda_max_limit", "deviation")
+
+
+class Correction(NamedTuple):
+    reason: str
+    names: tuple[str, ...]
+    cells: Any  # a mask that broadcasts over the grid
+    withdraw: bool
+
+
+def _along(axis: str, values: Any) -> np.ndarray:
+    return np.reshape(values, [-1 if name == axis else 1 for name in AXES])
+
+
+def _labels(layout: Layout, axis: str) -> np.ndarray:
+    return _along(axis, layout.axes[axis])
+
+
+def _records(layout: Layout) -> list[dict[str, Any]]:
+    return [layout.distributions[name] for name in layout.axes["distribution"]]
+
+
+def _scaled(layout: Layout) -> np.ndarray:
+    """The cells in which the lengths of users' weights count."""
+    own = _along("distribution", ["fingerprint" not in record for record in _records(layout)])
+    return own & (_labels(layout, "degree") > 1)
+
+
+def _peaks(layout: Layout) -> np.ndarray:
+    return np.vectorize(kernel_peak)(_labels(layout, "d"), _labels(layout, "degree"))
+
+
+def _since_1(store: Store) -> Iterator[Correction]:
+    """What gramsweep 0.1.0 got wrong. CHANGELOG.md tells users the same."""
+    layout, inputs = store.layout, store.layout.settings["inputs"]
+    law, degree, scaled = _labels(layout, "distribution"), _labels(layout, "degree"), _scaled(layout)
+    of_gram = tuple(name for name, q in QUANTITIES.items() if q.axes == AXES)
+    of_weights = tuple(name for name, q in QUANTITIES.items() if "n" in q.axes or q.scaled)
+
+    def lemmas(*numbers: int) -> tuple[str, ...]:
+        return tuple(f"paper_lemma{number}{suffix}" for number in numbers for suffix in ("", "_probability"))
+
+    def size(name: str) -> np.ndarray:
+        return abs(store.values(name)) if name in layout.variables else np.full(layout.shape, np.nan)
+
+    if inputs == "orthant" and "matching" in layout.axes["distribution"]:
+        exposed = (law == "uniform") & (degree == 1)
+        yield Correction("`uniform` may have been given the counts of `matching`", of_gram, exposed, False)
+
+    if (degree > 1).any():
+        # Any one eigenvalue shows a cell's scale. Their squares left the range of floats past 10^±154, and fourth
+        # powers past 10^±77. On tiles, which take 500 rows or more, ARPACK lost digits below 4e-11.
+        sizes = [size(name) for name in _OF_EIGENVALUES]
+        ordinary = reduce(np.logical_or, [(x > 1e-30) & (x < 1e30) for x in sizes])
+        extreme = reduce(np.logical_or, [((x > 0) & (x < 1e-120)) | (x > 1e120) for x in sizes])
+        reason = "very large or very small matrices lost accuracy"
+        yield Correction(reason, of_weights, scaled & extreme & ~ordinary, True)
+        yield Correction(reason, of_weights, scaled & ~extreme & ~ordinary, False)
+        large = (degree > 1) & (_labels(layout, "m") >= 500)
+        for name in "lambda_max", "deviation", "lambda_max_limit":
+            yield Correction(reason, (name,), large & ((size(name) < 1e-10) | (_peaks(layout) < 1e-10)), False)
+
+    reason = "bounds rested on norms that were not certified"
+    yield Correction(reason, ("bound_weyl",), True, True)
+    for name in "bound_chernoff", "bound_bernstein", "width_sufficient", "bound_train_loss":
+        yield Correction(reason, (name,), ~np.isnan(size(name)), False)
+    yield Correction(reason, ("deviation",), ~np.isnan(size("bound_weyl")), False)
+
+    name = "bound_test_loss"
+    yield Correction("the test sample's term was missing", (name,), ~np.isnan(size(name)), True)
+
+    not_uniform = ~np.isin(law, ["uniform", "matching"] if inputs == "sphere" else ["uniform"])
+    outside = dict.fromkeys(lemmas(5, 7), inputs != "sphere") | dict.fromkeys(lemmas(6), scaled | (inputs != "sphere"))
+    for name, cells in (outside | dict.fromkeys(lemmas(12), not_uniform)).items():
+        yield Correction("lemmas were evaluated outside their hypotheses", (name,), cells & ~np.isnan(size(name)), True)
+
+    taught = [
+        "train" in record and record["train"]["loss"] == "squared" and "targets_checksum" not in record
+        for record in _records(layout)
+    ]
+    errors = "train_error", "test_error"
+    yield Correction("a teacher's zeros were given a sign", errors, _along("distribution", taught), True)
+    yield Correction("R was not the one that training minimises", ("regularizer",), scaled, True)
+
+
+def without_weights(store: Store, layout: Layout, among: np.ndarray, confirm: bool = False) -> np.ndarray:
+    """Those of these cells whose weights a store should keep, and does not list. `confirm` tries to read them too."""
+    absent = np.zeros(layout.shape, bool)
+    for name, record in zip(layout.axes["distribution"], _records(layout), strict=True):
+        if record["axes"]:
+            own = among & (_labels(layout, "distribution") == name)
+            cells = anywhere(own, ["distribution", "d", "trial", *record["axes"]])
+            for at in np.argwhere(cells).tolist():
+                label = {axis: layout.axes[axis][i] for axis, i in zip(AXES, at, strict=True)}
+                key = WeightsKey.of(name, record["axes"], label["trial"], Size(*(label[a] for a in Size._fields)))
+                is_kept = weights_file(key) in store.kept or (confirm and store.weights(key) is not None)
+                cells[tuple(at)] = not is_kept
+            absent |= cells & among
+    return absent
+
+
+def _of_lost_weights(store: Store) -> Iterator[Correction]:
+    """Weights that are made again may differ, so the values that came from the lost ones are in doubt."""
+    layout, present = store.layout, store.ledger.present
+    if any(record["axes"] for record in _records(layout)):
+        uses = {q.name: "n" in q.axes or q.scaled & _scaled(layout) for q in QUANTITIES.values() if q.name in present}
+        used = reduce(
+            np.logical_or, [present[name] & cells for name, cells in uses.items()], np.zeros(layout.shape, bool)
+        )
+        lost = without_weights(store, layout, used, confirm=True)
+        for name, cells in uses.items():
+            yield Correction("their kept weights are gone", (name,), lost & cells, False)
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
+
+
+def review(store: Store) -> list[str]:
+    """Bring a store's ledger and records up to this release, in memory, and say what it now owes."""
+    layout, ledger, name = store.layout, store.ledger, store.location.name
+    lines = []
+    if lost := store.survey.lost:
+        count = reduce(np.logical_or, lost.values()).sum()
+        lines.append(f"{name}: {_listed(list(lost))} to recompute in {count:,} cells: a chunk is gone or damaged")
+    elif store.survey.damaged:
+        lines.append(f"{name}: some values of unfinished cells are lost: {_listed(store.survey.damaged)} is damaged")
+    found = list(_of_lost_weights(store))
+    if layout.settings["numerics_version"] == 1 < NUMERICS_VERSION:
+        found += _since_1(store)
+        current = {
+            key: replace(variable, attributes=QUANTITIES[key].attributes(layout.settings["delta"]))
+            for key, variable in layout.variables.items()
+            if key in QUANTITIES
+        }
+        settings = layout.settings | {"numerics_version": NUMERICS_VERSION}
+        store.layout = replace(layout, settings=settings, variables=layout.variables | current)
+
+    touched: dict[tuple[str, bool], dict[str, np.ndarray]] = {}
+    for reason, names, cells, withdraw in found:
+        for key in (key for key in names if key in layout.variables):
+            if (mask := ledger.present[key] & cells).any():
+                store.withdraw(key, mask) if withdraw else ledger.owe(key, mask)
+                touched.setdefault((reason, withdraw), {})[key] = mask
+    for (reason, withdraw), masks in touched.items():
+        count, verb = reduce(np.logical_or, masks.values()).sum(), "recompute" if withdraw else "recheck"
+        lines.append(f"{name}: {_listed(list(masks))} to {verb} in {count:,} cells: {reason}")
+    return lines
+
+
+def outcome(writer: Writer) -> Iterator[str]:
+    """What a run made of the values that its store owed."""
+    name, store = writer.location.name, writer.store
+    if writer.corrected:
+        counts = [f"{key} in {count:,} cells" for key, count in writer.corrected.items()]
+        yield f"{name}: rechecked values differed, and were overwritten: {_listed(counts)}"
+    if count := np.count_nonzero(store.ledger.owing() & (store.status() != FAILED)):
+        yield (
+            f"{name}: {count:,} cells to recompute or recheck were out of this run's reach, and are pending."
+            " Run the sweep that made them, with its files and on workers that can hold them."
+        )
+
+
+def error_sizes(layout: Layout, name: str, cells: np.ndarray) -> np.ndarray:
+    """An eigenvalue's rounding goes by the largest. For unit weights, that is at least about these sizes."""
+    if name not in ("singular_min", *_OF_EIGENVALUES) and not QUANTITIES[name].target:
+        return np.zeros(len(cells))
+    sizes = _peaks(layout) * np.maximum(_labels(layout, "m") / (2 * _labels(layout, "d")), 1) * ~_scaled(layout)
+    return np.broadcast_to(sizes, layout.shape)[np.unravel_index(cells, layout.shape)]
