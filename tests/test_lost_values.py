@@ -46,10 +46,20 @@ def test_a_store_that_was_killed_before_its_root_was_written_starts_afresh(clien
 def test_a_chunk_that_is_gone_shows_in_status_and_is_recomputed(client, cli, capsys, name, n):
     before = gramsweep.run(SWEEP, "s", client)
     next(Path("s", name).glob("c.*")).unlink()
-    assert f"0 done, 2 pending, 0 failed\ns: {name} to recompute in 2 cells" in cli("status", "s").stdout
+    assert (
+        f"0 done, 2 pending, 0 failed\ndue at the next run:\n  s: {name} to recompute in 2 cells"
+        in cli("status", "s").stdout
+    )
     after = gramsweep.run(SWEEP, "s", client, n=n)
     assert "a chunk is gone" in capsys.readouterr().err
     xr.testing.assert_equal(after.sel(n=before.n), before)
+
+
+def test_values_lost_from_unfinished_cells_are_recomputed_too(client):
+    gramsweep.run(SWEEP, "s", client)
+    before = gramsweep.run(SWEEP, "s", client, n=5, quantities="lambda_max")
+    next(Path("s/lambda_min").glob("0.*")).unlink()
+    xr.testing.assert_equal(gramsweep.run(SWEEP, "s", client, n=5), before)
 
 
 def test_a_chunk_that_has_gone_back_to_an_earlier_state_is_made_whole(client):

@@ -12,7 +12,8 @@ import slow
 from fixtures.make_released import EXPOSED, OUTDATED, SCALED
 from gramsweep.errors import TooLarge
 from gramsweep.store.folder import Folder
-from gramsweep.sweep import run
+from gramsweep.sweep import run, tiling
+from placements import place
 
 REDEFINED = ["regularizer", "bound_weyl", "train_error", "bound_test_loss", "paper_lemma6", "paper_lemma12"]
 ONE_CELL = {"m": 6, "degree": 1, "distribution": "uniform"}
@@ -92,6 +93,20 @@ def test_cells_too_large_for_these_workers_wait_for_others(client, monkeypatch, 
     after = gramsweep.run(OUTDATED, "outdated.zarr", client, **ONE_CELL)
     assert (after.status == (after.m == 6)).all()
     assert "8 cells to recompute or recheck were out of this run's reach" in capsys.readouterr().err
+
+
+def test_tiles_weaken_no_bound_outside_the_runs_grid(client, monkeypatch):
+    before = opened("outdated.zarr")
+    place(monkeypatch, "tiled")
+    monkeypatch.setattr(tiling, "FEWEST_ROWS", 10)
+    after = gramsweep.run(OUTDATED, "outdated.zarr", client, **ONE_CELL)
+    assert (after.status == (after.m == 6)).all()
+    xr.testing.assert_equal(after.bound_chernoff, before.bound_chernoff)
+
+
+def test_figures_of_a_store_that_is_due_corrections_say_so(capsys):
+    assert gramsweep.figure("exposed.zarr", "lambda_min").axes
+    assert "Run its sweep again before you rely on these figures" in capsys.readouterr().err
 
 
 def test_values_at_an_extreme_scale_are_recomputed(client):

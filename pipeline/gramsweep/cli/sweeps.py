@@ -123,7 +123,8 @@ def status(store: StoreArgument) -> None:
     codes, findings = opened.status(), corrections.review(opened)
     done, pending, failed = (int((codes == code).sum()) for code in (DONE, PENDING, FAILED))
     print(f"{store}: {done:,} done, {pending:,} pending, {failed:,} failed")
-    for paragraph in [*findings, *summary.reasons(AXES, opened.failures)]:
+    due = ["\n  ".join(["due at the next run:", *findings])] if findings else []
+    for paragraph in [*due, *summary.reasons(AXES, opened.failures)]:
         print(paragraph)
 
 

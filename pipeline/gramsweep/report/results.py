@@ -14,6 +14,8 @@ from ..errors import InputError
 from ..quantities import QUANTITIES
 from ..store.layout import AXES
 from ..store.reader import Store
+from ..sweep import corrections
+from ..sweep.progress import say
 
 Source = str | os.PathLike[str] | xr.Dataset
 GRID = AXES[:-1]  # every axis but the trial
@@ -43,6 +45,16 @@ def over_trials(values: xr.DataArray) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
+def _opened(path: str | os.PathLike[str]) -> xr.Dataset:
+    store = Store.open(path)
+    dataset, findings = store.dataset(), corrections.review(store)
+    if store.ledger.owing().any():
+        advice = "some values are outdated, lost or in doubt. Run its sweep again before you rely on these figures."
+        for line in [*findings, f"{store.location.name}: {advice}"]:
+            say(line)
+    return dataset
+
+
 def _along_known_dimensions(dataset: xr.Dataset) -> xr.Dataset:
     """Refuse a dataset with several values for one cell, as from `xr.concat`: a figure would join them in one line."""
     known = {*AXES, *(q.along for q in QUANTITIES.values())}
@@ -60,10 +72,10 @@ def _along_known_dimensions(dataset: xr.Dataset) -> xr.Dataset:
 
 
 class Results:
-    """A store, or any selection from its dataset. Cells that are not done hold NaN, and figures pass over them."""
+    """A store, or any selection from its dataset. Figures pass over values that are not there yet."""
 
     def __init__(self, source: Source) -> None:
-        dataset = source if isinstance(source, xr.Dataset) else Store.open(source).dataset()
+        dataset = source if isinstance(source, xr.Dataset) else _opened(source)
         if lacking := [axis for axis in AXES if axis not in dataset.coords]:
             raise InputError(
                 f"the dataset has no {lacking[0]!r} coordinate. Give a sweep's dataset, or a .sel(...) of it."

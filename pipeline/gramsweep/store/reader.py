@@ -5,7 +5,7 @@ import io
 import json
 import os
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     import xarray
 
 FAILURES = f"{PRIVATE}/failures.json.zst"
+PRESENT = f"{PRIVATE}/present.json.zst"
 _WEIGHTS = f"{PRIVATE}/weights"
 _OF_THE_LOCK = {"lock", "holder", "staging", "leases"}
 Labels = tuple[Any, ...]  # a cell's value on each of AXES
@@ -47,7 +48,7 @@ class Survey(NamedTuple):
     """What reading every chunk found."""
 
     ledger: Ledger
-    lost: Masks  # done cells whose values are gone, which the ledger owes
+    lost: Masks  # cells whose values are gone, which the ledger owes
     damaged: list[str]  # the keys of chunks that cannot be decoded
 
 
@@ -143,19 +144,37 @@ class Store:
             raise self._unreadable(key)
         return array.decode(index, None) if chunk is None else chunk
 
+    def _private(self, key: str) -> dict[str, Any]:
+        """One of the records that a store can do without; empty if it is absent or damaged."""
+        text, expected = None, key.rpartition("/")[2] in self.location.names(PRIVATE)
+        with suppress(Damaged):
+            text = self.location.fetch(key, decompress, expected)
+        return json.loads(text or "{}")
+
+    def _recorded(self) -> Masks:
+        """Where the last writer knew of values. `status` alone does not show those of a cell that lacks others."""
+        record = self._private(PRESENT)
+        if record.get("layout") != self.root["attributes"]["layout_sha256"]:
+            return {}
+        masks = decode_masks(record["present"], self.layout.shape)
+        return {name: anywhere(mask, self.layout.variables[name].axes) for name, mask in masks.items()}
+
     @cached_property
     def survey(self) -> Survey:
-        """Read every chunk, and check it against the stored status. That comes first, as it is written last."""
+        """Read every chunk, and check it against the status and the record of values, which are written later."""
         damaged: list[str] = []
         status, array = np.zeros(self.layout.shape, np.int8), self.arrays["status"]
         for index in array.indices():
             with suppress(Damaged):  # then nothing is vouched for, and the next writer makes it again
                 chunk = self.location.fetch(array.key(index), partial(array.decode, index))
                 status[array.region(index)] = 0 if chunk is None else chunk
+        recorded, done = self._recorded(), status == DONE
+        begun = reduce(np.logical_or, [mask for mask in recorded.values() if mask.shape == done.shape], done)
         ledger, lost = Ledger.empty(self.layout), {}
         ledger.owed = dict(self._owed)
         for name, variable in self.layout.variables.items():
-            listed, vouched = set(self.location.names(name)), anywhere(status == DONE, variable.axes)
+            had = done | (begun & recorded.get(name, False))
+            listed, vouched = set(self.location.names(name)), anywhere(had, variable.axes)
             for index in self.arrays[name].indices():
                 try:
                     chunk = self._found(name, index, listed, self._part(name, index, vouched))
@@ -163,7 +182,7 @@ class Store:
                     damaged.append(self.arrays[name].key(index))
                 else:
                     self._part(name, index, ledger.present[name])[...] = self._filled(name, chunk)
-            if (gone := (status == DONE) & ~ledger.present[name]).any():
+            if (gone := had & ~ledger.present[name]).any():
                 lost[name] = gone
                 ledger.owe(name, gone)
         return Survey(ledger, lost, damaged)
@@ -182,10 +201,7 @@ class Store:
     @cached_property
     def failures(self) -> dict[Labels, str]:
         """Why each failed cell failed. If that record is damaged, they count as pending."""
-        recorded, expected = None, FAILURES.rpartition("/")[2] in self.location.names(PRIVATE)
-        with suppress(Damaged):
-            recorded = self.location.fetch(FAILURES, decompress, expected)
-        return {tuple(cell): reason for reason, cells in json.loads(recorded or "{}").items() for cell in cells}
+        return {tuple(cell): reason for reason, cells in self._private(FAILURES).items() for cell in cells}
 
     def failed(self) -> dict[Labels, Index]:
         """The position of each cell whose failure is recorded."""

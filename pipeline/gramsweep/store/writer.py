@@ -12,7 +12,7 @@ from .chunks import Chunked, compress, marked, present
 from .layout import AXES, DONE, Layout, anywhere, positions
 from .ledger import Ledger, encode_masks
 from .location import PRIVATE, Location
-from .reader import FAILURES, Store, weights_file
+from .reader import FAILURES, PRESENT, Store, weights_file
 
 PRECISION = 1e-12  # to which values agree however the work is split, as a fraction of their size
 # Given a variable and flat positions of the grid: a size that its values' errors go by, even where they are smaller.
@@ -166,6 +166,9 @@ class Writer:
             del self._waiting[name]
         if "owed" in self.store.root["attributes"]:
             self._commit(self.store.root)
+        present = {name: np.broadcast_to(mask, self.layout.shape) for name, mask in self._ledger.present.items()}
+        record = {"layout": self.store.root["attributes"]["layout_sha256"], "present": encode_masks(present)}
+        self._replace({PRESENT: compress(json.dumps(record).encode())})
         if self.store.failures:
             self.forget_failures(self._ledger.done() == DONE)
         if self.store.failures != self._saved_failures:

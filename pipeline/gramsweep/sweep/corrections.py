@@ -76,6 +76,7 @@ def _since_1(store: Store) -> Iterator[Correction]:
         sizes = [size(name) for name in _OF_EIGENVALUES]
         ordinary = reduce(np.logical_or, [(x > 1e-30) & (x < 1e30) for x in sizes])
         extreme = reduce(np.logical_or, [((x > 0) & (x < 1e-120)) | (x > 1e120) for x in sizes])
+        extreme |= (size("lambda_max") == 0) | (size("lambda_max_limit") == 0) | (size("deviation") == 0)
         reason = "very large or very small matrices lost accuracy"
         yield Correction(reason, of_weights, scaled & extreme & ~ordinary, True)
         yield Correction(reason, of_weights, scaled & ~extreme & ~ordinary, False)

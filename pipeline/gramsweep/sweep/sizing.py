@@ -15,7 +15,7 @@ from .messages import Budget
 from .plan import Plan, make_plan
 from .split import Batch, Spread, units
 from .study import Study
-from .tiling import Room, Tiled, separate
+from .tiling import Room, Tiled, separate, weaker_on_tiles
 from .work import PROCESS_BYTES, Job
 
 if TYPE_CHECKING:
@@ -140,7 +140,12 @@ def plan_to_fit(study: Study, old: Store | None, fit_plan: Callable[[Plan], Fit]
     plan = make_plan(study, old)
     while plan.jobs:
         try:
-            return plan, fit_plan(plan)
+            fitted = fit_plan(plan)
+            for unit in fitted.tiled:
+                for cell in unit.job.work.cells:
+                    if weaker_on_tiles(cell) and not plan.wanted.flat[unit.job.base + cell.offset]:
+                        raise TooLarge("tiles would put a weaker bound in place of one that the store had")
+            return plan, fitted
         except TooLarge:
             if not plan.largest_extra_m:
                 raise

@@ -77,6 +77,10 @@ def needs_whole_matrix(name: str) -> bool:
     return any(STEPS[step].whole_matrix for step in steps_of([name]))
 
 
+def weaker_on_tiles(cell: Todo) -> bool:
+    return any("certified" in step for step in cell.steps)
+
+
 def _dense_bytes(work: Work) -> float:
     return work.memory + max(transit_bytes(course, work.d) for course in work.courses)
 
@@ -166,7 +170,7 @@ def _divide(problem: Problem, job: Job, room: Room) -> tuple[list[Tiled], Work |
 def _faster(problem: Problem, job: Job, cells: list[Todo], room: Room) -> Tiled | None:
     """Tiles for cells that would fit one worker, if they give the same values sooner."""
     steps = frozenset().union(*(cell.steps for cell in cells))
-    if cells[0].m < FASTER_FROM or any(STEPS[step].whole_matrix or "certified" in step for step in steps):
+    if cells[0].m < FASTER_FROM or any(STEPS[step].whole_matrix for step in steps) or any(map(weaker_on_tiles, cells)):
         return None
     try:
         tiled = _tiled(problem, job, cells, room)
