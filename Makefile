@@ -1,16 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: quickstart test test-slurm check install
+.PHONY: quickstart test test-drills test-slurm check install
 
 quickstart: install
 	$(BIN)/gramsweep run quickstart
 
 test: install
-	$(BIN)/pytest -q -rs
+	$(BIN)/pytest -q -rs -n 2 --dist loadfile -m "not drill"
+
+test-drills: install
+	$(BIN)/pytest -q -rs -m drill
 
 test-slurm: install
-	bash .ci/with-slurm $(BIN)/pytest -q -rs tests/test_slurm.py
+	bash .ci/with-slurm $(BIN)/pytest -q -rs tests/clusters/test_slurm.py
 
 check: install
 	$(BIN)/ruff check

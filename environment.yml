@@ -13,6 +13,7 @@ dependencies:
   - filelock>=3.13
   - fsspec>=2024.12
   - jinja2>=3.1
+  - lazy_loader>=0.4
   - matplotlib-base>=3.8
   - ml_dtypes>=0.5
   - numba>=0.61

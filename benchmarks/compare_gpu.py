@@ -12,9 +12,12 @@ from pathlib import Path
 import cupy as cp
 import numpy as np
 
-from gramsweep.numerics import discrepancy, gpu
-from gramsweep.numerics.coactivation import Points, Tally
-from gramsweep.numerics.rows import unit
+from gramsweep.devices.gpu import backend as gpu
+from gramsweep.model.activation import Activation
+from gramsweep.model.coactivation import CoactivationSum
+from gramsweep.model.inputs import Inputs
+from gramsweep.rows import unit
+from gramsweep.theory import discrepancy
 from measure import HERE, process, sweep, table
 
 CASES = {  # inputs, quantity, d, m, n, distributions, trials
@@ -51,17 +54,17 @@ def kernels():
     double = 2 * len(A) ** 3 / seconds(lambda: A @ A)
 
     m, n, rng = 20_000, 1_000_000, np.random.default_rng(0)
-    points, W = Points(gpu, unit(rng.standard_normal((m, 10)))), unit(rng.standard_normal((n, 10)))
+    inputs, W = Inputs(gpu, unit(rng.standard_normal((m, 10)))), unit(rng.standard_normal((n, 10)))
     total, U = cp.zeros((m, m)), unit(rng.standard_normal((n, 5)))
 
     def count():
         total.fill(0)
-        tally = Tally(points, 1, 0.0, [total])
-        tally.add(W, unit_rows=True)
-        tally.finish()
+        summing = CoactivationSum(Activation(1), inputs, inputs, [total])
+        summing.add(Activation(1).living(W, unit_rows=True))
+        summing.finish()
 
     steps = [("Signs and counts, m=20,000, n=10⁶", seconds(count), m * m * n, "int8", integer)]
-    G_n = points.gram(total, n, m)
+    G_n = gpu.weigh(inputs.cosines(inputs), total, float(n), cp.zeros((m, m)))
     steps += [
         (
             "Cholesky factor and its inverse, m=20,000",

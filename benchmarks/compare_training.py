@@ -18,13 +18,15 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from gramsweep.numerics.distributions import Size, uniform
-from gramsweep.numerics.examples import Examples
-from gramsweep.numerics.network import Model
-from gramsweep.numerics.sgd import Descent, batches
-from gramsweep.numerics.streams import Source
-from gramsweep.numerics.training import Recipe, Training
+from gramsweep.laws.inputs import INPUT_LAWS, given_inputs
+from gramsweep.laws.law import Size
+from gramsweep.laws.streams import Source
+from gramsweep.laws.weights import uniform
 from gramsweep.readers import read_rows
+from gramsweep.training.examples import Examples
+from gramsweep.training.law import Training
+from gramsweep.training.network import Model
+from gramsweep.training.sgd import Descent, Recipe, batches
 
 DIGITS = Path(__file__).parents[1] / "data/mnist/train-images-idx3-ubyte.gz"
 ROWS, BATCH, ROUNDS, ROUND_SECONDS = 10_000, 100, 4, 0.08
@@ -79,10 +81,9 @@ def compare(source: Source, outputs: int, n: int, penalty: float) -> tuple[float
 
 def main() -> None:
     torch.set_num_threads(1)
-    cases = {"Table 1": (Source(0, 100, 0), 1, [100, 150, 200, 300])}
+    cases = {"Table 1": (Source(0, 100, 0, INPUT_LAWS["sphere"]), 1, [100, 150, 200, 300])}
     if DIGITS.exists():
-        cases["Table 3"] = Source(0, 784, 0, read_rows(DIGITS)), 10, [200, 400, 600, 800]
-    cases["Table 3, dense inputs"] = Source(0, 784, 0), 10, [200, 800]
+        cases["Table 3"] = Source(0, 784, 0, given_inputs(read_rows(DIGITS), shuffle=True)), 10, [200, 400, 600, 800]
     print("| Sizes | n | Penalty | gramsweep, µs | PyTorch, µs | Speed-up | Weights apart |\n" + "|---" * 7 + "|")
     with threadpool_limits(1):
         for table, (source, outputs, widths) in cases.items():

@@ -1,5 +1,6 @@
 """The sections of compare.py that time calls in this process, each beside plain NumPy or SciPy."""
 
+import runpy
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -11,18 +12,19 @@ from threadpoolctl import threadpool_limits
 
 import gramsweep
 import plain
-from formats import FORMATS
-from gramsweep.numerics.cores import blas_threads
-from gramsweep.numerics.distributions import LAWS, Size
-from gramsweep.quantities import QUANTITIES
-from gramsweep.quantities.cell import Cell, Network
+from gramsweep.devices.cpu.cores import blas_threads
+from gramsweep.laws.inputs import INPUT_LAWS
+from gramsweep.laws.law import Size
+from gramsweep.laws.weights import LAWS
+from gramsweep.quantities.cell import Cell
+from gramsweep.quantities.family import Family, Network
 from gramsweep.quantities.problem import Problem
-from gramsweep.quantities.registry import DEFAULT, idle_under, steps_of
-from gramsweep.quantities.steps import STEPS
-from gramsweep.quantities.strand import Family, Strand
+from gramsweep.quantities.registry import DEFAULT, stored
 from gramsweep.readers import read_rows
+from gramsweep.schedule.costs import costly_steps
 from measure import call, duration, megabytes, table
 
+FORMATS = runpy.run_path(Path(__file__).parents[1] / "tests/support/formats.py")["FORMATS"]
 SMALL, LARGE = Size(7, 211, 997, 1), Size(23, 2311, 20_011, 1)
 COLUMNS = ["gramsweep", "NumPy", "Ratio", "Floor"]
 PROBLEM = Problem(dict(LAWS))
@@ -54,30 +56,33 @@ def both_table(first, rows):
 
 def evaluate(names, size):
     """One cell from its seed, as a worker computes it. Returns the first quantity."""
-    strand = Strand(Family(PROBLEM, size.d, 0, size.m, {}), size.degree, ("uniform",), size.m, size.n)
-    cell = Cell(Network(strand, "uniform", size.n, size.m), size.m)
-    return [cell[name] for name in names][0]  # noqa: RUF015
+    network = Network.alone(Family(PROBLEM, size.d, 0, size.m, {}), size.degree, "uniform", size.n)
+    return Cell.of(network, size.m).values(names)[0][names[0]]
+
+
+def steps(names, degree=1):
+    return frozenset(step.name for step in costly_steps(tuple(names), PROBLEM.facts("uniform", degree)))
 
 
 def measure_cell(names, twins, size, **changes):
     size = size._replace(**changes)
-    source, steps = PROBLEM.source(size.d, 0), steps_of(names, idle_under(LAWS["uniform"]))
-    X, W = source.points(size.m), LAWS["uniform"].make(source, 0, size.n)
+    source = PROBLEM.source(size.d, 0)
+    X, W = source.points(size.m), LAWS["uniform"].draw(source, 0, size.n)
 
     def theirs():
         cell = plain.Cell(X, W, size.degree)
         return [getattr(cell, name)() for name in twins][0]  # noqa: RUF015
 
-    floor = plain.floor({step for step in steps if STEPS[step].unless not in steps}, *size)
+    floor = plain.floor(steps(names, size.degree), *size)
     return call(partial(evaluate, names, size)), call(theirs) if twins else None, floor
 
 
 def quantities():
     """One core. Quantities that take the same costly steps share a row, and are computed together."""
     groups = {}
-    for name, quantity in QUANTITIES.items():
-        if quantity.applies(LAWS["uniform"]):
-            groups.setdefault(steps_of([name]), []).append(name)
+    for name, quantity in stored().items():
+        if quantity.group != "training":
+            groups.setdefault(steps([name]), []).append(name)
     rows = {}
     for names in groups.values():
         label = f"`{names[0]}`" + f" and {len(names) - 1} more" * (len(names) > 1)
@@ -85,22 +90,22 @@ def quantities():
     default = partial(measure_cell, DEFAULT, ["eigenvalues", "eigenvalues_limit", "deviation"])
     rows |= {f"the default five, degree {degree}": partial(default, degree=degree) for degree in (1, 2, 3)}
     rows["`eigenvalues` at n = 20"] = partial(measure_cell, ["eigenvalues"], ["eigenvalues"], n=20)
-    rows['`"all"`'] = partial(measure_cell, list(QUANTITIES), ["everything"])
+    rows['`"all"`'] = partial(measure_cell, list(stored()), ["everything"])
     with threadpool_limits(1):
         both_table("Quantities", (both_sizes(*row) for row in rows.items()))
 
 
 def distributions():
     """One core: making W, for orthant inputs. `diverse` takes a tenth as many units."""
-    problem = Problem(dict(LAWS), "orthant")
+    problem = Problem(dict(LAWS), INPUT_LAWS["orthant"])
 
     def measure(name, size):
         law, source = LAWS[name], problem.source(size.d, 0)
         if law.axes:
-            return call(lambda: law.make(source, size._replace(n=size.n // 10))), None, 0
+            return call(lambda: law.draw(source, size._replace(n=size.n // 10))), None, 0
         theirs = call(lambda: plain.weights(name, np.random.default_rng(0), size.n, size.d))
         draws = call(lambda: np.random.default_rng(0).standard_normal((size.n // (1 + (name == "antipodal")), size.d)))
-        return call(lambda: law.make(source, 0, size.n)), theirs._replace(value=None), draws.seconds
+        return call(lambda: law.draw(source, 0, size.n)), theirs._replace(value=None), draws.seconds
 
     with threadpool_limits(1):
         both_table("Distribution", (both_sizes(f"`{name}`", partial(measure, name)) for name in LAWS))
@@ -128,15 +133,15 @@ def array_cases():
         (11, 200, 2),
         (11, 5001, 3),
     ):
-        floor = plain.floor({"cosines", "limit"}, d, m, 0, degree)
+        floor = plain.floor({"cosines", "G_unit"}, d, m, 0, degree)
         yield "gram_limit", f"{d}, {m}, –", degree, gramsweep.gram_limit, plain.gram_limit, (rows(m, d), degree), floor
     for d, n in (3, 200), (784, 200), (784, 500), (5, 30_001), (100, 20_001), (784, 10_001):
         twins = gramsweep.l2_discrepancy, plain.baseline.l2_discrepancy
         yield "l2_discrepancy", f"{d}, –, {n}", 1, *twins, (rows(n, d),), plain.floor({"pairs"}, d, 0, n)
     for d, m, n, _ in SMALL, LARGE:
         twins = lambda X, W: gramsweep.analyze(X, W, trials=0), lambda X, W: plain.Cell(X, W, 1).everything()
-        steps = {"cosines", "counts", "limit", "spectrum", "limit_spectrum", "whitened", "pairs"}
-        yield "analyze", f"{d}, {m}, {n}", 1, *twins, (rows(m, d), rows(n, d)), plain.floor(steps, d, m, n)
+        work = {"cosines", "counts", "G_unit", "eigenvalues", "eigenvalues_limit", "whitened_lambda_min", "pairs"}
+        yield "analyze", f"{d}, {m}, {n}", 1, *twins, (rows(m, d), rows(n, d)), plain.floor(work, d, m, n)
 
 
 def arrays():

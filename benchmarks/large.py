@@ -11,7 +11,10 @@ import numpy as np
 import xarray as xr
 
 import gramsweep
-from gramsweep.sweep import tiling
+from gramsweep.api.run import dataset_of, load_sweep
+from gramsweep.clusters.resources import Resources
+from gramsweep.devices import load_backend
+from gramsweep.matrix.dense import DenseMatrix
 from measure import HERE, process, product_rate, table
 
 MNIST = {"path": str(HERE.parent / "data/mnist/train-images-idx3-ubyte.gz")}
@@ -32,10 +35,11 @@ def agreement(folder):
     cases["duplicate rows"] = ({"path": folder / "twins.npy"}, {})
     sweeps = [{"inputs": x, "quantities": NAMES, "grid": {"m": 5000, "n": 10_000} | grid} for x, grid in cases.values()]
     dense = [gramsweep.run(sweep, folder / f"dense{i}") for i, sweep in enumerate(sweeps)]
-    tiling._dense_bytes, tiling._TYPES = lambda work: np.inf, ("int32",)
     rows = []
     for i, name in enumerate(cases):
-        found = gramsweep.run(sweeps[i], folder / f"tiled{i}")
+        found = dataset_of(
+            load_sweep(sweeps[i], folder / f"tiled{i}", {}), Resources(2, placement="rounded tiles"), "cpu"
+        )
         rows.append([name, f"{found.lambda_min.item():.3e}", *differences(found, dense[i], NAMES)])
     table(["Case", "`lambda_min`", *(f"`{name}`, relative difference" for name in NAMES)], rows)
 
@@ -49,13 +53,11 @@ def timed(folder, name, settings, *options):
 
 def small_workers(folder):
     """m = 20,000 on two workers of 1.5 GB, against a dense Cholesky factorisation."""
-    from gramsweep.numerics.backend import load
-    from gramsweep.numerics.spectrum import Semidefinite
 
     settings = ["inputs=sphere", "grid.d=5", "grid.m=20000", "quantities=lambda_min"]
     measured, found = timed(folder, "small", settings, "--workers", 2, "--memory-limit", "1.5GB")
     G_n = gramsweep.gram(*gramsweep.draw(folder / "small.zarr"))
-    expected = Semidefinite(load("cpu"), lambda: G_n).smallest(len(G_n))
+    expected = DenseMatrix.of_array(load_backend("cpu"), G_n).smallest()
     row = [
         f"{measured.seconds:.0f} s",
         f"{measured.peak / 1e9:.2f} GB",

@@ -10,7 +10,7 @@ from scipy import linalg, special, stats
 from scipy.sparse.linalg import eigsh
 from threadpoolctl import threadpool_limits
 
-from gramsweep.numerics.simd import bit_count
+from gramsweep.devices.cpu.simd import bit_count
 from measure import call, product_rate
 
 with patch.dict(os.environ):  # it asks for one BLAS thread, which is right only for its own processes
@@ -165,13 +165,14 @@ def floor(steps, d, m, n, degree=1):
     operations = {
         "cosines": m * m * d,
         "counts": m * n * d if degree == 1 else 2 * m * n * d + m * m * n,
-        "limit": _ARCCOS * m * m / 2,
+        "G_unit": _ARCCOS * m * m / 2,
         "pairs": (2 * d + _ARCCOS) * n * n / 2,
-        "whitened": 5 * m**3 / 3,
-        **dict.fromkeys(["spectrum", "limit_spectrum"], spectrum),
-        **dict.fromkeys(["largest", "limit_largest", "norm", "cosine_norm"], iteration),
-        **dict.fromkeys(["smallest", "limit_smallest"], m**3 / 3 + iteration),
-        **dict.fromkeys(["certified", "limit_certified"], m**3 / 3),
+        "whitened_lambda_min": 5 * m**3 / 3,
+        **dict.fromkeys(["eigenvalues", "eigenvalues_limit"], spectrum),
+        **dict.fromkeys(["lambda_max", "lambda_max_limit", "deviation"], iteration),
+        **dict.fromkeys(["lambda_min", "lambda_min_limit"], m**3 / 3 + iteration),
+        **dict.fromkeys(["certified_lambda_min", "certified_lambda_min_limit", "certified_lambda_max_limit"], m**3 / 3),
+        "certified_deviation": 2 * m**3 / 3,
     }
     products, popcounts = rates()
     counting = ("counts" in steps and degree == 1) * m * m / 2 * n / 64 / popcounts

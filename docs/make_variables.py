@@ -2,8 +2,10 @@
 
 import sys
 
-from gramsweep.numerics.distributions import LAWS
-from gramsweep.quantities.registry import AXES, DEFAULT, QUANTITIES
+from gramsweep.grid import AXES
+from gramsweep.laws.weights import LAWS
+from gramsweep.quantities.facts import USUAL_FACTS
+from gramsweep.quantities.registry import DEFAULT, recipe, stored
 
 
 def row(*cells: object) -> str:
@@ -29,14 +31,15 @@ lines = [
     row("Name", "Meaning", "Depends on", "Notes"),
     "|---|---|---|---|",
 ]
-for q in QUANTITIES.values():
-    notes = [f"Along `{q.along}`."] if q.along else []
+for q in stored().values():
+    axes = recipe(q.name, USUAL_FACTS).axes
+    notes = [f"Along `{q.along.name}`."] if q.along else []
     if q.target:
         notes.append(
             f"{q.side.capitalize()} bound on `{q.target}`, with probability {1 if q.certain else '1 − delta'}."
         )
     notes += [f"Brings {code(q.brings)}."] * bool(q.brings) + [f'In `"{q.group}"`.'] * bool(q.group)
-    lines.append(row(f"`{q.name}`", q.description, "all" if q.axes == AXES else ", ".join(q.axes), " ".join(notes)))
+    lines.append(row(f"`{q.name}`", q.description, "all" if axes == AXES else ", ".join(axes), " ".join(notes)))
 
 lines += [
     "",
@@ -47,5 +50,5 @@ lines += [
 ]
 for name, law in LAWS.items():
     prefix = "made afresh, and kept in the store" if law.axes else "a prefix"
-    lines.append(row(f"`{name}`", law.description, "own" if law.own_limit else "reference", prefix))
+    lines.append(row(f"`{name}`", law.description, "own" if "own_limit" in law.facts else "reference", prefix))
 sys.stdout.buffer.write("\n".join([*lines, ""]).encode())

@@ -40,7 +40,7 @@ def analyze(
 
     from rich.console import Console
 
-    from ..analysis.analyze import analyze
+    from ..api.analyze import analyze
     from ..report import findings
 
     with Console(stderr=True).status("analysing"):

@@ -1,17 +1,12 @@
 """The commands that run and inspect sweeps."""
 
-import signal
-import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from .. import bundled
 from ..errors import InputError, unknown
 from .app import app
-
-if TYPE_CHECKING:
-    from ..sweep.spec import Spec
 
 Sweep = Annotated[str, typer.Argument(help="A sweep file, or a bundled name such as table2.")]
 StoreArgument = Annotated[str, typer.Argument(help="A store that `run` wrote.")]
@@ -27,12 +22,6 @@ Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on a
 Device = Annotated[str, typer.Option(help="cpu or gpu.")]
 
 
-def _spec(sweep: str, store: str | None, changes: list[str] | None) -> "Spec":
-    from ..sweep.spec import load, parse_assignment
-
-    return load(sweep, [*map(parse_assignment, changes or []), *([] if store is None else [("store", store)])])
-
-
 @app.command()
 def run(
     sweep: Sweep,
@@ -45,34 +34,9 @@ def run(
     device: Device = "cpu",
 ) -> None:
     """Run, resume, extend or retry a sweep."""
-    import numpy as np
-    from rich.console import Console
+    from .sweep_commands import Options, run_sweep
 
-    from ..report import summary
-    from ..store.layout import AXES
-    from ..sweep import jobfile
-    from ..sweep.run import execute
-    from ..sweep.sizing import Resources
-
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    spec = _spec(sweep, store, changes)
-    try:
-        outcome = execute(spec, Resources(workers, memory_limit, scheduler, jobfile.load(cluster)), device)
-    except KeyboardInterrupt:
-        print("interrupted. Finished cells are kept: run the same command to go on.", file=sys.stderr)
-        raise typer.Exit(130) from None
-    stored, wanted = outcome.store, outcome.wanted
-    places = [np.flatnonzero(wanted.any(tuple(set(range(wanted.ndim)) - {i}))) for i in range(wanted.ndim)]
-    axes = {axis: [stored.layout.axes[axis][i] for i in at] for axis, at in zip(AXES, places, strict=True)}
-    names = summary.headline([name for name, variable in stored.layout.variables.items() if not variable.along])
-    if names:
-        table = summary.medians(axes, {name: stored.values(name)[np.ix_(*places)] for name in names})
-        Console(width=None if sys.stdout.isatty() else 200).print(table)
-    counts = f"{outcome.computed:,} cells computed, {outcome.already:,} already done, {outcome.failed:,} failed"
-    print(f"{spec.store}: {counts}")
-    if outcome.failed:
-        print(*summary.reasons(AXES, stored.failures), sep="\n", file=sys.stderr)
-        raise typer.Exit(1)
+    run_sweep(Options(sweep, store, changes or [], workers, memory_limit, cluster, device, scheduler))
 
 
 @app.command()
@@ -86,46 +50,17 @@ def plan(
     device: Device = "cpu",
 ) -> None:
     """Show the cells to do, and their memory, disk and rough time. Computes nothing."""
-    from ..store.reader import Store, locate
-    from ..sweep import corrections, jobfile
-    from ..sweep.progress import duration
-    from ..sweep.sizing import Resources, fit, plan_to_fit
-    from ..sweep.study import resolve
+    from .sweep_commands import Options, show_plan
 
-    spec = _spec(sweep, store, changes)
-    resources = Resources(workers, memory_limit, cluster=jobfile.load(cluster))
-    study, old = resolve(spec, device), Store.find(locate(spec.store))
-    findings = corrections.review(old) if old else []
-    planned, fitted = plan_to_fit(study, old, lambda plan: fit(plan, resources))
-    for line in findings:
-        print(line)
-    print(f"store        {spec.store}")
-    print(f"cells to do  {planned.cells:,} of {planned.reach.sum():,}")
-    print(f"quantities   {', '.join(planned.layout.variables)}")
-    print(f"disk         {planned.disk / 1e6:,.2f} MB")
-    if fitted:
-        print(f"workers      {fitted.workers}")
-        print(f"peak memory  {fitted.peak / 1e9:,.2f} GB per worker, of {fitted.memory_limit / 1e9:,.2f} GB")
-        if fitted.card_peak:
-            print(f"GPU memory   {fitted.card_peak / 1e9:,.2f} GB per card")
-        print(f"rough time   {duration(2 + fitted.seconds / fitted.workers)}")
+    show_plan(Options(sweep, store, changes or [], workers, memory_limit, cluster, device))
 
 
 @app.command()
 def status(store: StoreArgument) -> None:
     """Count a store's done, pending and failed cells, with the reasons for failures."""
-    from ..report import summary
-    from ..store.layout import AXES, DONE, FAILED, PENDING
-    from ..store.reader import Store
-    from ..sweep import corrections
+    from .status import show_status
 
-    opened = Store.open(store)
-    codes, findings = opened.status(), corrections.review(opened)
-    done, pending, failed = (int((codes == code).sum()) for code in (DONE, PENDING, FAILED))
-    print(f"{store}: {done:,} done, {pending:,} pending, {failed:,} failed")
-    due = ["\n  ".join(["due at the next run:", *findings])] if findings else []
-    for paragraph in [*due, *summary.reasons(AXES, opened.failures)]:
-        print(paragraph)
+    show_status(store)
 
 
 @app.command()

@@ -1,9 +1,13 @@
-"""Each stored variable, declared once beside how it is computed."""
+"""Each variable, declared once beside how it is computed. A new one is one function, in any file of this folder."""
 
-# Importing a module registers its quantities. They are computed, and documented, in this order.
-# isort: off
-from . import spectra, harmonics, weights, terms, printed, proved, training  # noqa: F401
-from .registry import QUANTITIES, Quantity, select
-# isort: on
+import pkgutil
+from importlib import import_module
 
-__all__ = ["QUANTITIES", "Quantity", "select"]
+from .registry import QUANTITIES, select, stored
+
+__all__ = ["QUANTITIES", "select", "stored"]
+
+# Importing a module registers its quantities. These go first, and so set the order in which variables are listed.
+_FIRST = ["arrays", "spectra", "harmonics", "weights", "terms", "printed", "proved", "training"]
+for _module in [*_FIRST, *(module.name for module in pkgutil.iter_modules(__path__))]:
+    import_module(f"{__name__}.{_module}")

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
-from ..numerics.distributions import Law, Size
-from ..numerics.lazy import lazy
-from ..numerics.streams import Source
-from .registry import AXES, QUANTITIES
+from ..grid import in_order
+from ..laws.inputs import INPUT_LAWS
+from ..laws.law import Law, Size
+from ..laws.streams import Source
+from ..lazy import lazy
+from ..model.activation import Activation
+from .facts import facts_of
+from .registry import recipe
 
 
 class WeightsKey(NamedTuple):
@@ -32,9 +34,8 @@ class WeightsKey(NamedTuple):
 class Problem:
     """Sent to each worker once."""
 
-    laws: dict[str, Law]
-    inputs: str | np.ndarray = "sphere"
-    shuffle: bool = True
+    laws: dict[str, Law]  # of the weights, by their names in the grid
+    inputs: Law = INPUT_LAWS["sphere"]
     seed: int = 0
     delta: float = 0.05
     subgradient: float = 0.0
@@ -42,29 +43,26 @@ class Problem:
     device: str = "cpu"
 
     @property
-    def input_kind(self) -> str:
-        return self.inputs if isinstance(self.inputs, str) else "file"
-
-    @property
     def carried(self) -> int:
         """Bytes of files' data."""
-        return getattr(self.inputs, "nbytes", 0) + sum(law.carried for law in self.laws.values())
+        return sum(law.carried for law in (self.inputs, *self.laws.values()))
 
     def source(self, d: int, trial: int) -> Source:
-        return Source(self.seed, d, trial, self.inputs, self.shuffle)
+        return Source(self.seed, d, trial, self.inputs)
 
     def weights_key(self, distribution: str, trial: int, size: Size) -> WeightsKey:
         return WeightsKey.of(distribution, self.laws[distribution].axes, trial, size)
 
     @lazy
-    def axes(self) -> dict[str, tuple[str, ...]]:
-        """The axes that each quantity depends on under these laws."""
-        vary_in_length = any(not law.unit_rows for law in self.laws.values())
-        vary_with_m = any("m" in law.axes for law in self.laws.values())
-        found = {}
-        for name, q in QUANTITIES.items():
-            axes = {*q.axes, "n"} if q.scaled and vary_in_length else set(q.axes)
-            if {"n", "distribution"} <= axes and vary_with_m:
-                axes.add("m")
-            found[name] = tuple(axis for axis in AXES if axis in axes)
-        return found
+    def _facts(self) -> dict[tuple[str, int], frozenset[str]]:
+        return {}
+
+    def facts(self, distribution: str, degree: int) -> frozenset[str]:
+        if (distribution, degree) not in self._facts:
+            self._facts[distribution, degree] = facts_of(Activation(degree), self.inputs, self.laws[distribution])
+        return self._facts[distribution, degree]
+
+    def axes(self, name: str) -> tuple[str, ...]:
+        """The axes that a quantity depends on under any of these laws, with ReLU or a higher degree."""
+        situations = {self.facts(distribution, degree) for distribution in self.laws for degree in (1, 2)}
+        return in_order(axis for facts in situations for axis in recipe(name, facts).axes)

@@ -1,158 +1,104 @@
 """Bounds that are theorems. Each is NaN where its assumptions fail; docs/theory.md has the proofs."""
 
-from __future__ import annotations
-
 import math
 from functools import partial
-from typing import TYPE_CHECKING
 
-from ..numerics import bounds
-from ..numerics.moments import kernel_peak
-from ..numerics.rows import margin
-from .registry import OF_LIMIT, OF_WEIGHTS, quantity
-from .spectra import GRAM, LIMIT
-from .weights import linf_upper
+import numpy as np
 
-if TYPE_CHECKING:
-    from .cell import Cell
+from ..laws.law import Law
+from ..matrix.interface import Matrix
+from ..theory import bounds, hadamard
+from .registry import bound, ingredient, quantity
+from .weights import linf_upper_end
 
-_below = partial(quantity, group="bounds", side="lower")
-_above = partial(quantity, group="bounds", side="upper")
-_NORM = ("cosines", "cosine_norm")
-_PROVED = ("limit_certified",)
+_OF_IID_UNITS = {"rectified_power", "iid", "unit_rows"}
 
 
-def _allowance(cell: Cell, with_gram: bool) -> float:
-    """More than rounding and the solvers' tolerance can move an eigenvalue of G, and of G_n if asked."""
-    trace = cell.network.scale * cell.m * kernel_peak(cell.d, cell.degree)
-    return margin(cell.m) * (trace + (cell.network.trace(cell.m) if with_gram else 0))
-
-
-def _proved_limit(cell: Cell) -> float:
-    """G's smallest eigenvalue where a factorisation certifies it. On tiles none does, so the Hadamard bound."""
-    certified = cell.network.G_unit.certified(cell.m)
-    return cell["bound_hadamard"] if certified is None else cell.network.scale * certified
-
-
-def _proved_deviation(cell: Cell) -> float:
-    """‖G_n − G‖₂ where factorisations certify it. On tiles none do, so the Frobenius bound."""
-    certified = cell.network.deviation_ceiling(cell.m, lambda: cell["deviation"])
-    return cell["bound_frobenius"] if certified is None else certified
-
-
-def proved_lambda_min(cell: Cell) -> float:
-    """A value that G_n's smallest eigenvalue is certain to reach. It takes the step "certified"."""
-    certified = cell.network.G_n.certified(cell.m)
-    return cell["bound_weyl"] if certified is None else certified and certified - _allowance(cell, True)
-
-
-@_below("Weyl bound", target="lambda_min", uses=("lambda_min_limit", "deviation"), steps=(*_PROVED, "norm_certified"))
-def bound_weyl(cell: Cell) -> float:
+@bound("Weyl bound", "lambda_min", "lower", assumes=())
+def bound_weyl(certified_lambda_min_limit: float, certified_deviation: float, allowance: float) -> float:
     """lambda_min_limit − deviation (equation 37), both certified. It says nothing when negative."""
-    return _proved_limit(cell) - _proved_deviation(cell) - _allowance(cell, True)
+    return certified_lambda_min_limit - certified_deviation - allowance
 
 
-@_below("whitened bound", target="lambda_min", uses=("lambda_min_limit",), steps=(*GRAM, *_PROVED, "whitened"))
-def bound_whitened(cell: Cell) -> float:
+@bound("whitened bound", "lambda_min", "lower", assumes=())
+def bound_whitened(whitened_lambda_min: float, certified_lambda_min_limit: float, allowance: float) -> float:
     """lambda_min_limit times the smallest eigenvalue of G^−½·G_n·G^−½. NaN if G is singular."""
-    network = cell.network
-    if cell["lambda_min_limit"] == 0 or network.G_unit.on_cpu.factor[1] < cell.m:
+    if math.isnan(whitened_lambda_min):
         return math.nan
-    if cell.n * cell.d < cell.m:
-        return 0.0
-    ratio = (network.whitened.certified(cell.m) or 0.0) / network.scale
-    return max(ratio * _proved_limit(cell) - max(ratio, 1) * _allowance(cell, True), 0.0)
+    return max(whitened_lambda_min * certified_lambda_min_limit - max(whitened_lambda_min, 1) * allowance, 0.0)
 
 
-@_below(
-    "matrix Chernoff bound", target="lambda_min", certain=False, uses=("lambda_min_limit",), steps=(*_NORM, *_PROVED)
-)
-def bound_chernoff(cell: Cell) -> float:
+@bound("matrix Chernoff bound", "lambda_min", "lower", certain=False, assumes=_OF_IID_UNITS)
+def bound_chernoff(
+    certified_lambda_min_limit: float, cosine_norm: float, law: Law, m: int, n: int, degree: int, delta: float
+) -> float:
     """The matrix Chernoff inequality, for independent draws of uniform or matching weights. It says nothing
     when negative."""
-    if not cell.law.iid:
-        return math.nan
-    measured = _proved_limit(cell), cell.family.cosine_ceiling(cell.m)
-    delta, uniform = cell.problem.delta, cell.law.iid_uniform
-    return bounds.chernoff_bound(*measured, cell.m, cell.n, cell.degree, delta, uniform=uniform)
+    is_uniform = "iid_uniform" in law.facts
+    return bounds.chernoff_bound(certified_lambda_min_limit, cosine_norm, m, n, degree, delta, uniform=is_uniform)
 
 
-@quantity("sufficient width", axes=OF_LIMIT, group="bounds", uses=("lambda_min_limit",), steps=(*_NORM, *_PROVED))
-def width_sufficient(cell: Cell) -> float:
+@quantity("sufficient width", group="bounds", assumes=_OF_IID_UNITS)
+def width_sufficient(
+    certified_lambda_min_limit: float, cosine_norm: float, law: Law, m: int, degree: int, delta: float
+) -> float:
     """An n that gives lambda_min ≥ lambda_min_limit/2 with probability 1 − delta, for independent draws of
     uniform or matching weights. NaN if G is singular."""
-    if not cell.law.iid or not _proved_limit(cell) > 0:
+    if not certified_lambda_min_limit > 0:
         return math.nan
-    measured = _proved_limit(cell), cell.family.cosine_ceiling(cell.m)
-    return bounds.width_sufficient(*measured, cell.m, cell.degree, cell.problem.delta, uniform=cell.law.iid_uniform)
+    is_uniform = "iid_uniform" in law.facts
+    return bounds.width_sufficient(certified_lambda_min_limit, cosine_norm, m, degree, delta, uniform=is_uniform)
 
 
-@_below("Hadamard bound", target="lambda_min_limit", axes=OF_LIMIT, scaled=True, steps=("cosines", "hadamard"))
-def bound_hadamard(cell: Cell) -> float:
+@ingredient()
+def cosine_power_sums(cosines: Matrix, d: int) -> np.ndarray:
+    """For each entrywise power of XXᵀ, its largest sum along a row, off the diagonal."""
+    return np.max(cosines.map_rows(partial(hadamard.power_sums, d=d)), axis=0)
+
+
+@bound("Hadamard bound", "lambda_min_limit", "lower", assumes={"rectified_power", "uniform_limit"})
+def bound_hadamard(
+    cosine_power_sums: np.ndarray, scale: float, limit_allowance: float, m: int, d: int, degree: int
+) -> float:
     """Gershgorin's theorem on each entrywise power of XXᵀ in the kernel's series; it replaces Lemma 6.
     NaN for the matching kernel."""
-    if cell.law.kernel != "uniform":
-        return math.nan
-    unscaled = cell.shared("hadamard", ("degree", "m"), lambda: cell.family.hadamard(cell.degree, cell.m))
-    return max(cell.network.scale * unscaled - _allowance(cell, False), 0.0)
+    return max(scale * hadamard.from_power_sums(cosine_power_sums, m, d, degree) - limit_allowance, 0.0)
 
 
-@_above(
-    "closest-pair bound",
-    target="lambda_min_limit",
-    axes=OF_LIMIT,
-    scaled=True,
-    steps=(*LIMIT, "limit_entries"),
-)
-def bound_closest_pair(cell: Cell) -> float:
+@bound("closest-pair bound", "lambda_min_limit", "upper", assumes={"rectified_power"})
+def bound_closest_pair(G: Matrix, m: int, precision: float, limit_allowance: float) -> float:
     """G's diagonal less its largest |entry| off the diagonal. NaN for one input."""
-    if cell.m == 1:
+    if m == 1:
         return math.nan
-    entries = cell.family.limit_entries(cell.law.kernel, cell.degree)
-    gap = entries.diagonal[cell.m - 1] - entries.largest[cell.m - 1]
-    return cell.network.scale * gap * (1 + cell.network.precision) + _allowance(cell, False)
+    stats = G.entry_stats()
+    return (stats.diagonal - stats.largest) * stats.unit * (1 + precision) + limit_allowance
 
 
-@_above("Frobenius bound", target="deviation", steps=(*GRAM, *LIMIT, "difference", "entries"))
-def bound_frobenius(cell: Cell) -> float:
+@bound("Frobenius bound", "deviation", "upper", assumes=())
+def bound_frobenius(difference: Matrix, m: int, precision: float, allowance: float) -> float:
     """√(1 − 1/m) times the Frobenius norm of G_n − G off the diagonal, plus its largest |diagonal entry| (42)."""
-    entries, last = cell.network.difference_entries, cell.m - 1
-    bound = math.sqrt(2 * entries.squares[last] * last / cell.m) + entries.diagonal[last]
-    return bound * cell.network.error_unit * (1 + cell.network.precision) + _allowance(cell, True)
+    stats = difference.entry_stats()
+    return (math.sqrt(2 * stats.squares * (m - 1) / m) + stats.diagonal) * stats.unit * (1 + precision) + allowance
 
 
-@_above(
-    "matrix Bernstein bound",
-    target="deviation",
-    certain=False,
-    uses=("lambda_max_limit",),
-    steps=(*_NORM, "limit_largest_certified"),
-)
-def bound_bernstein(cell: Cell) -> float:
+@bound("matrix Bernstein bound", "deviation", "upper", certain=False, assumes=_OF_IID_UNITS)
+def bound_bernstein(
+    certified_lambda_max_limit: float, cosine_norm: float, m: int, n: int, degree: int, delta: float
+) -> float:
     """The matrix Bernstein inequality, for independent draws of uniform or matching weights."""
-    if not cell.law.iid:
-        return math.nan
-    measured = cell.family.limit_ceiling(cell.law.kernel, cell.degree, cell.m), cell.family.cosine_ceiling(cell.m)
-    return bounds.bernstein_bound(*measured, cell.m, cell.n, cell.degree, cell.problem.delta)
+    return bounds.bernstein_bound(certified_lambda_max_limit, cosine_norm, m, n, degree, delta)
 
 
-@_above(
-    "discrepancy bound",
-    target="deviation",
-    certain=False,
-    relu_only=True,
-    uses=("l2_discrepancy", "linf_discrepancy_upper"),
-)
-def bound_discrepancy(cell: Cell) -> float:
+@bound("discrepancy bound", "deviation", "upper", certain=False, assumes={"relu", "sphere_inputs", "independent"})
+def bound_discrepancy(
+    l2_discrepancy: float, linf_certain: float, law: Law, m: int, n: int, d: int, delta: float
+) -> float:
     """Equation 55 with explicit constants and the upper end of the L∞ bracket, for sphere inputs and weights
     that are independent of them."""
-    if cell.problem.input_kind != "sphere" or not cell.law.independent:
-        return math.nan
-    delta = cell.problem.delta
-    return bounds.discrepancy_bound(cell["l2_discrepancy"], linf_upper(cell, delta / 3)[0], cell.m, cell.d, delta)
+    return bounds.discrepancy_bound(l2_discrepancy, linf_upper_end(linf_certain, law, n, d, delta / 3)[0], m, d, delta)
 
 
-@_above("L2 bound", target="l2_discrepancy", axes=OF_WEIGHTS, certain=False)
-def bound_l2(cell: Cell) -> float:
+@bound("L2 bound", "l2_discrepancy", "upper", certain=False, assumes={"rectified_power", "iid_uniform"})
+def bound_l2(n: int, d: int, degree: int, delta: float) -> float:
     """McDiarmid's inequality about the exact mean of L2², for independent uniform weights; it replaces Lemma 12."""
-    return bounds.l2_bound(cell.n, cell.d, cell.degree, cell.problem.delta) if cell.law.iid_uniform else math.nan
+    return bounds.l2_bound(n, d, degree, delta)

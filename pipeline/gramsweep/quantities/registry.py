@@ -1,98 +1,196 @@
-"""The registry of quantities. Validation, planning, the store and the reference page all read it."""
+"""The one registry of what can be computed for a cell.
 
+A quantity is a function whose parameters name what it needs: other quantities, or anything in `GIVEN`. Its axes, its
+cost and whether tiles can give it all follow from those.
+"""
+
+import inspect
+import math
+import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from ..errors import InputError, unknown
+from ..grid import AXES, Dimension, in_order
+from .facts import FACTS
 
-if TYPE_CHECKING:
-    from ..numerics.distributions import Law
-    from .cell import Cell
-
-AXES = ("degree", "d", "m", "n", "distribution", "trial")
-OF_INPUTS = ("d", "m", "trial")
-OF_LIMIT = ("degree", "d", "m", "distribution", "trial")
-OF_WEIGHTS = ("degree", "d", "n", "distribution", "trial")
+Function = TypeVar("Function", bound=Callable[..., Any])
 DEFAULT = ("eigenvalues", "eigenvalues_limit", "lambda_min", "lambda_min_limit", "deviation")
+
+# What a cell starts with, and the axes that each depends on. A function that takes `network` declares its own `axes`.
+GIVEN: dict[str, tuple[str, ...]] = {axis: (axis,) for axis in AXES} | {
+    "delta": (),
+    "max_order": (),
+    "activation": ("degree",),
+    "law": ("distribution",),
+    "source": ("d", "trial"),
+    "network": (),
+    "width_search": (),  # in `analyze` only
+}
 
 
 @dataclass(frozen=True)
 class Quantity:
-    """A stored variable. Its name and description are its function's name and docstring."""
-
     name: str
+    compute: Callable[..., Any]
+    needs: tuple[str, ...]  # the values of its parameters
     description: str
-    compute: Callable[["Cell"], Any]
-    long_name: str
-    axes: tuple[str, ...] = AXES  # it is computed once per value of these
-    along: str | None = None  # for a vector, its own dimension; a vector is stored over `axes` only
-    steps: tuple[str, ...] = ()  # its costly work, named in steps.py
-    uses: tuple[str, ...] = ()  # quantities that it reads, so that their steps are planned too
+    long_name: str = ""
+    role: Literal["stored", "analysis", "ingredient"] = "stored"  # in sweeps, in `analyze` alone, or only for others
+    along: Dimension | None = None  # for a vector, its own dimension
+    dims: tuple[str, ...] = ()  # the same for `analyze`, which needs no labels
+    assumes: frozenset[str] = frozenset()  # facts, without which it is not computed
+    otherwise: float | str = math.nan  # and is this number, or this other quantity
     brings: tuple[str, ...] = ()  # quantities that are stored whenever it is
     group: str | None = None  # a name that selects it along with others
-    scaled: bool = False  # G's scale enters, so it depends on n where weights are not of unit length
-    relu_only: bool = False  # NaN above degree 1
-    applies: Callable[["Law", str], bool] = lambda law, inputs: True  # elsewhere it is NaN, and costs nothing
     target: str | None = None  # for a bound: the variable that it bounds,
     side: str | None = None  # as a "lower" or "upper" bound,
     certain: bool = True  # and whether always, or with probability 1 − delta
+    limit_is: str | None = None  # the quantity that is to G as this one is to G_n
+    limit_of: str | None = None  # and the other way, if it is the same function
+    axes: tuple[str, ...] = ()  # those that it depends on through `network`
+    work: tuple[str, ...] = ()  # and the costly work that it has done there, by its names in schedule/costs.py
+    large: bool = False  # too large to keep for other cells
 
     def attributes(self, delta: float) -> dict[str, Any]:
         described: dict[str, Any] = {"long_name": self.long_name, "description": self.description}
         if self.target:
-            described |= {
-                "target": self.target,
-                "side": self.side,
-                "probability": 1.0 if self.certain else 1 - delta,
-            }
+            described |= {"target": self.target, "side": self.side, "probability": 1.0 if self.certain else 1 - delta}
         return described
 
 
 QUANTITIES: dict[str, Quantity] = {}
 
 
-def quantity(long_name: str, **traits: Any) -> Callable[[Callable[["Cell"], Any]], Callable[["Cell"], Any]]:
-    """Register a function of a cell as a stored variable."""
+class Recipe(NamedTuple):
+    """How a name gets its value, in cells of which certain facts hold."""
 
-    def register(compute: Callable[["Cell"], Any]) -> Callable[["Cell"], Any]:
+    quantity: Quantity | None  # None if the value is `constant`
+    constant: float
+    axes: tuple[str, ...]  # it is the same in all cells that agree on these
+    steps: frozenset[str]  # every quantity and piece of work behind it, itself included
+
+
+@cache
+def recipe(name: str, facts: frozenset[str]) -> Recipe:
+    if name in GIVEN:
+        return Recipe(None, math.nan, GIVEN[name], frozenset())
+    if name not in QUANTITIES:
+        raise LookupError("a quantity's parameter is an " + unknown("name", name, [*QUANTITIES, *GIVEN]))
+    quantity = QUANTITIES[name]
+    axes = {axis for fact in quantity.assumes for axis in FACTS[fact]}
+    if not quantity.assumes <= facts:
+        if not isinstance(quantity.otherwise, str):
+            return Recipe(None, quantity.otherwise, in_order(axes), frozenset())
+        other = recipe(quantity.otherwise, facts)
+        return other._replace(axes=in_order({*axes, *other.axes}))
+    needs = [recipe(need, facts) for need in quantity.needs]
+    axes = axes.union(quantity.axes, *(need.axes for need in needs))
+    if "n" in quantity.axes:  # and so on W, and on all that its law depends on
+        axes |= {axis for axis in AXES if f"varies_with_{axis}" in facts}
+    steps = frozenset({name, *quantity.work}).union(*(need.steps for need in needs))
+    return Recipe(quantity, math.nan, in_order(axes), steps)
+
+
+@cache
+def steps_of(names: tuple[str, ...], facts: frozenset[str]) -> frozenset[str]:
+    return frozenset().union(*(recipe(name, facts).steps for name in names))
+
+
+def _register(quantity: Quantity) -> None:
+    for fact in quantity.assumes - FACTS.keys():
+        raise LookupError(f"{quantity.name} assumes an " + unknown("fact", fact, FACTS))
+    QUANTITIES[quantity.name] = quantity
+    recipe.cache_clear()
+    steps_of.cache_clear()
+
+
+def _limit_twin(quantity: Quantity, name: str) -> Quantity:
+    """The same function, given G's version of all that it needs."""
+    twins = {key: other.limit_is for key, other in QUANTITIES.items() if other.limit_is}
+    public = {key: twin for key, twin in twins.items() if key == "G_n" or QUANTITIES[twin].role != "ingredient"}
+
+    def reworded(text: str) -> str:
+        return re.sub(r"\w+_\w+", lambda word: public.get(word[0], word[0]), text)
+
+    return replace(
+        quantity,
+        name=name,
+        needs=tuple(twins.get(need, need) for need in quantity.needs),
+        description=reworded(quantity.description),
+        long_name=reworded(quantity.long_name),
+        limit_is=None,
+        limit_of=quantity.name,
+    )
+
+
+def quantity(
+    long_name: str, *, assumes: Iterable[str] = (), limit: bool | str = False, **traits: Any
+) -> Callable[[Function], Function]:
+    """Register a function as a variable of its own name, described by its docstring.
+
+    Parameters
+    ----------
+    long_name
+        Its name in words, for figures.
+    assumes
+        Facts from `facts.py`. In a cell that lacks one it is NaN, and costs nothing.
+    limit
+        Also register NAME_limit, or the name given here: the same function of G, where this one is of G_n.
+    **traits
+        Other fields of `Quantity`, such as `along` for a vector.
+    """
+
+    def register(compute: Function) -> Function:
+        name, needs = compute.__name__, tuple(inspect.signature(compute).parameters)
         description = " ".join((compute.__doc__ or "").split())
-        description += " NaN above degree 1." if traits.get("relu_only") else ""
-        QUANTITIES[compute.__name__] = Quantity(compute.__name__, description, compute, long_name, **traits)
+        description += " NaN above degree 1." if "relu" in assumes else ""
+        declared = Quantity(name, compute, needs, description, long_name, assumes=frozenset(assumes), **traits)
+        if limit:
+            twin = _limit_twin(declared, f"{name}_limit" if limit is True else limit)
+            _register(replace(declared, limit_is=twin.name))
+            _register(twin)
+        else:
+            _register(declared)
         return compute
 
     return register
 
 
-def _closure(names: Iterable[str], more: Callable[[Quantity], Iterable[str | None]]) -> tuple[str, ...]:
-    found, waiting = set(), list(names)
-    while waiting:
-        if (name := waiting.pop()) not in found:
-            found.add(name)
-            waiting += filter(None, more(QUANTITIES[name]))
-    return tuple(name for name in QUANTITIES if name in found)
+def bound(
+    long_name: str, target: str, side: str, *, assumes: Iterable[str], **traits: Any
+) -> Callable[[Function], Function]:
+    """Register a theorem about the variable `target`. It must list all that its proof assumes."""
+    return quantity(long_name, assumes=assumes, target=target, side=side, **{"group": "bounds"} | traits)
+
+
+def ingredient(**traits: Any) -> Callable[[Function], Function]:
+    """Register something that quantities may need, and that is not itself stored."""
+    return quantity("", role="ingredient", **traits)
+
+
+def stored() -> dict[str, Quantity]:
+    """The quantities that sweeps can ask for."""
+    return {name: quantity for name, quantity in QUANTITIES.items() if quantity.role == "stored"}
 
 
 def select(names: Iterable[str]) -> tuple[str, ...]:
-    """Expand names and groups into the variables to store, in the order in which to compute them."""
-    groups: dict[str, list[str]] = {"all": list(QUANTITIES)}
-    for q in QUANTITIES.values():
-        if q.group:
-            groups.setdefault(q.group, []).append(q.name)
-    chosen = []
+    """Expand names and groups into the variables to store, with what they bring and their targets."""
+    known = stored()
+    groups: dict[str, list[str]] = {"all": list(known)}
+    for quantity in known.values():
+        if quantity.group:
+            groups.setdefault(quantity.group, []).append(quantity.name)
+    waiting, chosen = [], set()
     for name in names:
-        if name not in QUANTITIES and name not in groups:
-            raise InputError(unknown("quantity", name, [*QUANTITIES, *groups]))
-        chosen += groups.get(name, [name])
-    return _closure(chosen, lambda q: (*q.brings, q.target))
-
-
-def idle_under(law: "Law", inputs: str) -> frozenset[str]:
-    """The quantities that do not apply to a law, with this kind of inputs."""
-    return frozenset(name for name, q in QUANTITIES.items() if not q.applies(law, inputs))
-
-
-def steps_of(names: Iterable[str], idle: frozenset[str] = frozenset()) -> frozenset[str]:
-    """All the costly work behind these quantities, other than the idle ones."""
-    needed = _closure(set(names) - idle, lambda q: q.uses)
-    return frozenset(step for name in needed for step in QUANTITIES[name].steps)
+        if name not in known and name not in groups:
+            raise InputError(unknown("quantity", name, [*known, *groups]))
+        waiting += groups.get(name, [name])
+    while waiting:
+        quantity = known[waiting.pop()]
+        if quantity.name not in chosen:
+            chosen.add(quantity.name)
+            waiting += [*quantity.brings, *filter(None, [quantity.target])]
+    return tuple(name for name in known if name in chosen)

@@ -1,89 +1,77 @@
-"""Eigenvalues of G_n and G. Whole spectra come first, so that their extremes are then free."""
-
-from __future__ import annotations
+"""Eigenvalues of G_n and G."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .registry import OF_LIMIT, OF_WEIGHTS, quantity
-
-if TYPE_CHECKING:
-    from .cell import Cell
-
-GRAM = ("cosines", "counts")
-LIMIT = ("cosines", "limit")
+from ..grid import EIGEN_INDEX
+from ..matrix.dense import DenseMatrix
+from ..matrix.interface import Matrix
+from .registry import ingredient, quantity
 
 
-@quantity("eigenvalues of G_n", along="eigen_index", steps=(*GRAM, "spectrum"))
-def eigenvalues(cell: Cell) -> np.ndarray:
+@quantity("eigenvalues of G_n", along=EIGEN_INDEX, limit_is="scaled_eigenvalues_limit")
+def eigenvalues(G_n: DenseMatrix) -> np.ndarray:
     """The spectrum of G_n, descending, and NaN past m."""
-    return cell.network.G_n.eigenvalues(cell.m)
+    return G_n.eigenvalues()
 
 
-@quantity("eigenvalues of G", axes=OF_LIMIT, along="eigen_index", steps=(*LIMIT, "limit_spectrum"))
-def eigenvalues_limit(cell: Cell) -> np.ndarray:
+@quantity("eigenvalues of G", along=EIGEN_INDEX)
+def eigenvalues_limit(G_unit: DenseMatrix) -> np.ndarray:
     """The spectrum of G for unit weights, descending, and NaN past m. For other weights above degree 1,
     multiply by limit_scale."""
-    return cell.network.G_unit.eigenvalues(cell.m)
+    return G_unit.eigenvalues()
 
 
-@quantity("rank of G_n", steps=(*GRAM, "spectrum"))
-def gram_rank(cell: Cell) -> float:
+@ingredient(large=True)
+def scaled_eigenvalues_limit(eigenvalues_limit: np.ndarray, scale: float) -> np.ndarray:
+    """The spectrum of G."""
+    return scale * eigenvalues_limit
+
+
+@ingredient(limit=True)
+def trace(G_n: Matrix) -> float:
+    """The trace of G_n."""
+    return G_n.trace()
+
+
+@quantity("rank of G_n")
+def gram_rank(eigenvalues: np.ndarray) -> float:
     """How many eigenvalues of G_n exceed m·eps·lambda_max."""
-    return int(np.count_nonzero(cell.network.G_n.eigenvalues(cell.m)))
+    return int(np.count_nonzero(eigenvalues))
 
 
-@quantity("smallest eigenvalue of G_n", steps=(*GRAM, "smallest"))
-def lambda_min(cell: Cell) -> float:
-    """The smallest eigenvalue of G_n, or 0 if that is at most m·eps·lambda_max."""
-    return cell.network.G_n.smallest(cell.m)
-
-
-@quantity("largest eigenvalue of G_n", steps=(*GRAM, "largest"))
-def lambda_max(cell: Cell) -> float:
+@quantity("largest eigenvalue of G_n", limit=True)
+def lambda_max(G_n: Matrix) -> float:
     """The largest eigenvalue of G_n."""
-    return cell.network.G_n.largest(cell.m)
+    return G_n.norm()
 
 
-@quantity("error of lambda_min", steps=(*GRAM, "smallest", "largest"))
-def lambda_min_error(cell: Cell) -> float:
+@quantity("smallest eigenvalue of G_n", limit=True)
+def lambda_min(G_n: Matrix) -> float:
+    """The smallest eigenvalue of G_n, or 0 if that is at most m·eps·lambda_max."""
+    return G_n.smallest()
+
+
+@quantity("error of lambda_min", limit="lambda_min_limit_error")
+def lambda_min_error(G_n: Matrix, lambda_min: float, lambda_max: float) -> float:
     """The solver's estimate of the absolute error of lambda_min."""
-    return cell.network.G_n.smallest_error(cell.m)
+    return G_n.smallest_error()  # which costs what those two do
 
 
-@quantity("smallest singular value of D", uses=("lambda_min",))
-def singular_min(cell: Cell) -> float:
+@quantity("smallest singular value of D")
+def singular_min(lambda_min: float, n: int) -> float:
     """s_m(D) = √(n·lambda_min), where D is the nd×m matrix of the network's gradients."""
-    return math.sqrt(cell.n * cell["lambda_min"])
+    return math.sqrt(n * lambda_min)
 
 
-@quantity("smallest eigenvalue of G", axes=OF_LIMIT, scaled=True, steps=(*LIMIT, "limit_smallest"))
-def lambda_min_limit(cell: Cell) -> float:
-    """The smallest eigenvalue of G, or 0 if that is at most m·eps·lambda_max_limit."""
-    return cell.network.scale * cell.network.G_unit.smallest(cell.m)
-
-
-@quantity("largest eigenvalue of G", axes=OF_LIMIT, scaled=True, steps=(*LIMIT, "limit_largest"))
-def lambda_max_limit(cell: Cell) -> float:
-    """The largest eigenvalue of G."""
-    return cell.network.scale * cell.network.G_unit.largest(cell.m)
-
-
-@quantity("error of lambda_min_limit", axes=OF_LIMIT, scaled=True, steps=(*LIMIT, "limit_smallest", "limit_largest"))
-def lambda_min_limit_error(cell: Cell) -> float:
-    """The solver's estimate of the absolute error of lambda_min_limit."""
-    return cell.network.scale * cell.network.G_unit.smallest_error(cell.m)
-
-
-@quantity("scale of G", axes=OF_WEIGHTS)
-def limit_scale(cell: Cell) -> float:
+@quantity("scale of G", axes=("degree", "d", "n", "distribution", "trial"))
+def limit_scale(scale: float) -> float:
     """The mean of ‖w‖^(2·degree−2), by which G is scaled. It is 1 for unit weights, and for ReLU."""
-    return cell.network.scale
+    return scale
 
 
-@quantity("‖G_n − G‖₂", steps=(*GRAM, "limit", "difference", "norm"))
-def deviation(cell: Cell) -> float:
+@quantity("‖G_n − G‖₂")
+def deviation(difference: Matrix) -> float:
     """The spectral norm of G_n − G."""
-    return cell.network.deviation(cell.m)
+    return difference.norm()

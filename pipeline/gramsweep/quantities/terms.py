@@ -1,62 +1,47 @@
-"""Appendix C's terms, measured, to show which step from equation 42 to 55 is loose.
-
-E_ij is the mean of σ′(w·x_i)σ′(w·x_j) over the weights, less its value in G (equation 39).
-"""
-
-from __future__ import annotations
+"""Appendix C's terms, measured, to show which step from equation 42 to 55 is loose."""
 
 import math
 from fractions import Fraction
-from typing import TYPE_CHECKING
 
-import numpy as np
-
-from ..numerics.scales import as_float
-from .registry import OF_INPUTS, quantity
-from .spectra import GRAM
-
-if TYPE_CHECKING:
-    from .cell import Cell
-
-_ERRORS = (*GRAM, "errors")
+from ..matrix.entries import EntryStats
+from ..matrix.interface import Matrix
+from ..scales import as_float
+from .registry import ingredient, quantity
 
 
-@quantity("coherence of the inputs", axes=OF_INPUTS, steps=("cosines", "coherence"))
-def coherence(cell: Cell) -> float:
+@ingredient()
+def error_stats(kernel_errors: Matrix) -> EntryStats:
+    return kernel_errors.entry_stats()
+
+
+def _out_of_unit(name: str, value: float, stats: EntryStats, power: int) -> float:
+    return as_float(name, Fraction(value) * Fraction(stats.unit) ** power)
+
+
+@quantity("coherence of the inputs")
+def coherence(cosines: Matrix, m: int) -> float:
     """The largest |⟨x_i, x_j⟩| over i ≠ j. NaN for one input."""
-    return min(cell.family.cosine_entries.largest[cell.m - 1], 1.0) if cell.m > 1 else math.nan
+    stats = cosines.entry_stats()
+    return min(stats.largest * stats.unit, 1.0) if m > 1 else math.nan
 
 
-def _rescaled(cell: Cell, name: str, value: float, power: int) -> float:
-    """Take a statistic of this power of the kernel's errors out of their unit."""
-    return as_float(name, Fraction(value) * Fraction(cell.network.error_unit) ** power)
-
-
-def _mean(cell: Cell, sums: np.ndarray) -> float:
-    """Over the cell's pairs of inputs."""
-    return sums[cell.m - 1] / math.comb(cell.m, 2)
-
-
-@quantity("U-statistic", steps=_ERRORS)
-def u_statistic(cell: Cell) -> float:
+@quantity("U-statistic")
+def u_statistic(error_stats: EntryStats, m: int) -> float:
     """U of equation 45: the mean of E_ij² over i ≠ j, where E_ij is the kernel's error (39). NaN for one input."""
-    if cell.m == 1:
-        return math.nan
-    return _rescaled(cell, "u_statistic", _mean(cell, cell.network.kernel_errors.squares), 2)
+    return _out_of_unit("u_statistic", error_stats.squares / math.comb(m, 2), error_stats, 2) if m > 1 else math.nan
 
 
-@quantity("largest kernel error B", steps=_ERRORS)
-def kernel_error_max(cell: Cell) -> float:
+@quantity("largest kernel error B")
+def kernel_error_max(error_stats: EntryStats) -> float:
     """B of equation 47: the largest |E_ij|, the diagonal included."""
-    errors = cell.network.kernel_errors
-    return _rescaled(cell, "kernel_error_max", max(errors.largest[cell.m - 1], errors.diagonal[cell.m - 1]), 1)
+    return _out_of_unit("kernel_error_max", max(error_stats.largest, error_stats.diagonal), error_stats, 1)
 
 
-@quantity("kernel error variance Σ²", steps=_ERRORS)
-def kernel_error_variance(cell: Cell) -> float:
+@quantity("kernel error variance Σ²")
+def kernel_error_variance(error_stats: EntryStats, m: int) -> float:
     """Σ² of equation 46: the variance of E_ij² over i ≠ j. NaN for one input."""
-    if cell.m == 1:
+    if m == 1:
         return math.nan
-    errors = cell.network.kernel_errors
-    variance = max(_mean(cell, errors.fourths) - _mean(cell, errors.squares) ** 2, 0.0)
-    return _rescaled(cell, "kernel_error_variance", variance, 4)
+    pairs = math.comb(m, 2)
+    variance = max(error_stats.fourths / pairs - (error_stats.squares / pairs) ** 2, 0.0)
+    return _out_of_unit("kernel_error_variance", variance, error_stats, 4)

@@ -1,130 +1,115 @@
 """How well trained networks fit, and bounds on their loss. All are NaN for weights that were not trained."""
 
-from __future__ import annotations
-
 import math
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..numerics import risk
-from ..numerics.distributions import Law, Size
-from ..numerics.rows import polar
-from .proved import proved_lambda_min
-from .registry import AXES, quantity
+from ..laws.law import Law, Size
+from ..laws.streams import Source
+from ..rows import polar
+from ..theory import risk
+from ..training.network import Fit
+from .registry import bound, ingredient, quantity
 
-if TYPE_CHECKING:
-    from ..numerics.network import Fit
-    from ..numerics.training import Training
-    from .cell import Cell
-
-
-def _least_squares(law: Law, inputs: str) -> bool:
-    return law.training is not None and law.training.least_squares
+_of_training = partial(quantity, group="training", assumes={"trained"})
+_LEMMA_14 = {"least_squares", "relu"}
 
 
-_trained = partial(quantity, group="training", applies=lambda law, inputs: law.training is not None)
-_certified = partial(quantity, group="training", applies=_least_squares)
+@ingredient()
+def test_count(law: Law, source: Source, m: int) -> int:
+    """How many test examples there are."""
+    return law.training.examples.test_count(source.inputs, m)
 
 
-def _training(cell: Cell) -> Training:
-    assert cell.law.training is not None
-    return cell.law.training
+@ingredient()
+def largest_target(law: Law, d: int) -> float:
+    """A limit on |y| that does not depend on which examples are drawn."""
+    return law.training.examples.largest_target(d)
 
 
-def _measure(cell: Cell, test: bool = False, gradient: bool = False) -> Fit:
-    size = Size(cell.d, cell.m, cell.n, cell.degree)
-    return _training(cell).fit(cell.family.source, size, cell.network.W, test, gradient)
+@ingredient()
+def train_fit(law: Law, source: Source, W: np.ndarray, d: int, m: int, n: int, degree: int) -> Fit:
+    return law.training.fit(source, Size(d, m, n, degree), W)
 
 
-def _fit(cell: Cell) -> Fit:
-    return cell.shared("fit", AXES, lambda: _measure(cell))
+@ingredient()
+def test_fit(law: Law, source: Source, W: np.ndarray, test_count: int, d: int, m: int, n: int, degree: int) -> Fit:
+    if not test_count:
+        return Fit(math.nan, math.nan, math.nan, None)
+    return law.training.fit(source, Size(d, m, n, degree), W, test=True)
 
 
-def _test_fit(cell: Cell) -> Fit | None:
-    if not _training(cell).examples.test_count(cell.problem.inputs, cell.m):
-        return None
-    return cell.shared("test fit", AXES, lambda: _measure(cell, test=True))
-
-
-@_trained("training loss", steps=("fit",))
-def train_loss(cell: Cell) -> float:
+@_of_training("training loss")
+def train_loss(train_fit: Fit) -> float:
     """L, the mean over the m inputs of (f − y)²/2 or log(1 + exp(−yf)), summed over the outputs. It leaves out the
     penalty."""
-    return _fit(cell).loss
+    return train_fit.loss
 
 
-@_trained("test loss", steps=("test_fit",))
-def test_loss(cell: Cell) -> float:
+@_of_training("test loss")
+def test_loss(test_fit: Fit) -> float:
     """The mean loss on the test examples. NaN if there are none."""
-    return fit.loss if (fit := _test_fit(cell)) else math.nan
+    return test_fit.loss
 
 
-@_trained("training error", steps=("fit",))
-def train_error(cell: Cell) -> float:
+@_of_training("training error", assumes={"classifies"})
+def train_error(train_fit: Fit) -> float:
     """The fraction of the m inputs that get the wrong class, or not the teacher's sign. Inputs on which the
     teacher is exactly 0 have no sign, and are left out. NaN for a file of real targets."""
-    return _fit(cell).error if _training(cell).examples.classifies else math.nan
+    return train_fit.error
 
 
-@_trained("test error", steps=("test_fit",))
-def test_error(cell: Cell) -> float:
+@_of_training("test error", assumes={"classifies"})
+def test_error(test_fit: Fit) -> float:
     """The same fraction as train_error, of the test examples. NaN if there are none."""
-    return fit.error if _training(cell).examples.classifies and (fit := _test_fit(cell)) else math.nan
+    return test_fit.error
 
 
-@_trained("‖∂L/∂W‖", steps=("gradient",))
-def gradient_norm(cell: Cell) -> float:
+@_of_training("‖∂L/∂W‖")
+def gradient_norm(law: Law, source: Source, W: np.ndarray, d: int, m: int, n: int, degree: int) -> float:
     """The Frobenius norm of the gradient of train_loss, over all m inputs and without the penalty."""
-    return polar(np.reshape(np.asarray(_measure(cell, gradient=True).gradient), (1, -1)))[1].item()
+    gradient = law.training.fit(source, Size(d, m, n, degree), W, gradient=True).gradient
+    return polar(gradient.reshape(1, -1))[1].item()
 
 
-@_trained("‖r‖", steps=("fit",))
-def residual_norm(cell: Cell) -> float:
+@_of_training("‖r‖")
+def residual_norm(train_fit: Fit) -> float:
     """The norm of r, the loss's derivatives in the outputs divided by m. For squared loss, r = (f − y)/m."""
-    return _fit(cell).residual_norm
+    return train_fit.residual_norm
 
 
-@_certified(
-    "gradient certificate",
-    target="train_loss",
-    side="upper",
-    uses=("gradient_norm", "lambda_min"),
-    steps=("certified",),
-)
-def bound_train_loss(cell: Cell) -> float:
+@bound("gradient certificate", "train_loss", "upper", group="training", assumes={"least_squares"})
+def bound_train_loss(gradient_norm: float, certified_lambda_min: float, m: int, n: int) -> float:
     """m·gradient_norm²/(2n·lambda_min), for one output and squared loss. NaN if G_n is singular to rounding."""
-    lowest = proved_lambda_min(cell)
-    return risk.train_loss_bound(cell["gradient_norm"], lowest, cell.m, cell.n) if lowest > 0 else math.nan
+    return risk.train_loss_bound(gradient_norm, certified_lambda_min, m, n) if certified_lambda_min > 0 else math.nan
 
 
-def _measured(cell: Cell) -> tuple[float, float, float, int]:
-    return cell["train_loss"], cell["weight_norm"], _training(cell).examples.largest_target(cell.d), cell.m
-
-
-@_certified("Rademacher bound", target="test_loss", side="upper", certain=False, uses=("train_loss", "weight_norm"))
-def bound_test_loss(cell: Cell) -> float:
+@bound(
+    "Rademacher bound",
+    "test_loss",
+    "upper",
+    certain=False,
+    group="training",
+    assumes={"rectified_power", "least_squares", "independent_inputs"},
+)
+def bound_test_loss(
+    train_loss: float, weight_norm: float, largest_target: float, m: int, test_count: int, degree: int, delta: float
+) -> float:
     """A bound on the population risk, plus the most that test_loss may stray above it, for one output, squared loss
     and independent examples; it replaces Lemma 14. NaN for a file that is not shuffled, or without test examples."""
-    tests = _training(cell).examples.test_count(cell.problem.inputs, cell.m)
-    if not tests or not cell.problem.shuffle:
+    if not test_count:
         return math.nan
-    return risk.sampled_risk_bound(*_measured(cell), tests, cell.degree, cell.problem.delta)
+    return risk.sampled_risk_bound(train_loss, weight_norm, largest_target, m, test_count, degree, delta)
 
 
-@_certified(
-    "Lemma 14 as printed",
-    uses=("train_loss", "weight_norm"),
-    brings=("paper_lemma14_probability", "test_loss"),
-    relu_only=True,
-)
-def paper_lemma14(cell: Cell) -> float:
+@_of_training("Lemma 14 as printed", assumes=_LEMMA_14, brings=("paper_lemma14_probability", "test_loss"))
+def paper_lemma14(train_loss: float, weight_norm: float, largest_target: float, m: int, delta: float) -> float:
     """Equation 89 at C_W = weight_norm, claimed to lie above the population risk, for one output and squared loss."""
-    return risk.lemma14(*_measured(cell), cell.problem.delta)
+    return risk.lemma14(train_loss, weight_norm, largest_target, m, delta)
 
 
-@_certified("Lemma 14's printed probability", relu_only=True)
-def paper_lemma14_probability(cell: Cell) -> float:
+@_of_training("Lemma 14's printed probability", assumes=_LEMMA_14)
+def paper_lemma14_probability(delta: float) -> float:
     """The probability printed with Lemma 14: 1 − delta."""
-    return 1 - cell.problem.delta
+    return 1 - delta

@@ -8,14 +8,42 @@ from .results import Results, Source
 
 
 def figures(source: Source) -> dict[str, Figure]:
-    """Every figure that applies to a store or to a selection from its dataset, by name."""
+    """Every figure that applies to some results, by its name in docs/reports.md.
+
+    Parameters
+    ----------
+    source
+        A store's path, its dataset, or a selection from that.
+
+    Examples
+    --------
+    >>> import gramsweep
+    >>> ds = gramsweep.run({"quantities": "deviation", "grid": {"d": 3, "m": 4, "n": [5, 50]}}, "figures.zarr")
+    >>> list(figures(ds))
+    ['deviation']
+    """
     results = Results(source)
     made = {name: entry.make(results) for name, entry in entries().items()}
     return {name: exhibit.figure for name, exhibit in made.items() if exhibit and exhibit.figure}
 
 
 def figure(source: Source, name: str) -> Figure:
-    """One of `figures(source)`, drawn alone."""
+    """One of `figures(source)`, drawn alone.
+
+    Parameters
+    ----------
+    source
+        A store's path, its dataset, or a selection from that.
+    name
+        The figure's name in docs/reports.md.
+
+    Examples
+    --------
+    >>> import gramsweep
+    >>> ds = gramsweep.run({"grid": {"d": 3, "m": 4, "n": [5, 50]}}, "figure.zarr")
+    >>> figure(ds, "lambda_min").axes[0].get_xlabel()
+    'width n'
+    """
     if name not in entries():
         raise InputError(unknown("figure", name, entries()))
     exhibit = entries()[name].make(Results(source))

@@ -16,7 +16,8 @@ from matplotlib.figure import Figure
 
 from .. import __version__
 from ..errors import InputError
-from ..store.layout import AXES, DONE, FAILED, PENDING
+from ..grid import AXES
+from ..store.layout import DONE, FAILED, PENDING
 from .registry import entries
 from .results import Results, Source
 from .style import STYLE
@@ -26,9 +27,21 @@ _MOST_LABELS = 12
 
 
 def write_report(source: Source, out: str | os.PathLike[str] | None = None) -> Path:
-    """Write index.html, and each figure as PDF, PNG and CSV, into the folder `out`. Returns the page's path.
+    """Write a report: index.html, whose path is returned, and each figure as PDF, PNG and CSV.
 
-    `source` is a store, or a selection from its dataset. For a store NAME.zarr, `out` defaults to NAME-report.
+    Parameters
+    ----------
+    source
+        A store's path, its dataset, or a selection from that.
+    out
+        The folder to write. For a store NAME.zarr it defaults to NAME-report.
+
+    Examples
+    --------
+    >>> import gramsweep
+    >>> _ = gramsweep.run({"quantities": "lambda_min", "grid": {"d": 3, "m": 4, "n": 5}}, "small.zarr")
+    >>> write_report("small.zarr").as_posix()
+    'small-report/index.html'
     """
     results = Results(source)
     name = "gramsweep" if isinstance(source, xr.Dataset) else Path(os.path.abspath(source)).name.removesuffix(".zarr")

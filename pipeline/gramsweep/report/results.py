@@ -11,11 +11,13 @@ import xarray as xr
 
 from ..bundled import REFERENCE
 from ..errors import InputError
+from ..grid import AXES
+from ..progress import say
 from ..quantities import QUANTITIES
-from ..store.layout import AXES
+from ..quantities.facts import USUAL_FACTS
+from ..quantities.registry import recipe
 from ..store.reader import Store
 from ..sweep import corrections
-from ..sweep.progress import say
 
 Source = str | os.PathLike[str] | xr.Dataset
 GRID = AXES[:-1]  # every axis but the trial
@@ -57,7 +59,7 @@ def _opened(path: str | os.PathLike[str]) -> xr.Dataset:
 
 def _along_known_dimensions(dataset: xr.Dataset) -> xr.Dataset:
     """Refuse a dataset with several values for one cell, as from `xr.concat`: a figure would join them in one line."""
-    known = {*AXES, *(q.along for q in QUANTITIES.values())}
+    known = {*AXES, *(q.along.name for q in QUANTITIES.values() if q.along)}
     used = {dim for name in dataset.data_vars if name in {*QUANTITIES, "status"} for dim in dataset[name].dims}
     for dim in sorted(used - known, key=str):
         if dataset.sizes[dim] > 1:
@@ -120,7 +122,7 @@ class Results:
     def spread(self, *names: str) -> pd.DataFrame:
         """`over_trials` for each variable, named in the column `variable`, without the axes that none depends on."""
         arrays = [self[name] for name in names]
-        declared = {axis for name in names for axis in (QUANTITIES[name].axes if name in QUANTITIES else AXES)}
+        declared = {axis for name in names for axis in (recipe(name, USUAL_FACTS).axes if name in QUANTITIES else AXES)}
         if "n" not in declared and self.dataset.sizes["distribution"] > 1:  # most distributions share one G
             declared.discard("distribution")
         for axis in set(GRID) - declared:

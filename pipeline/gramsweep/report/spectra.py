@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..numerics import mercer
+from ..theory import mercer
 from .curves import band, curves
 from .panels import MOST_PANELS, MOST_SHADES, Panels, spaced, thin, thinned
 from .registry import Exhibit, figure

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from ..grid import AXES, anywhere
 from .chunks import compress, decompress
-from .layout import AXES, DONE, Layout, anywhere, regridded
+from .layout import DONE, Layout
 
 Masks = dict[str, np.ndarray]  # by variable
 
@@ -64,8 +65,8 @@ class Ledger:
     def grown(self, layout: Layout) -> "Ledger":
         grown = Ledger.empty(layout)
         for name, mask in self.present.items():
-            grown.present[name] = regridded(mask, self.layout, layout, layout.variables[name].axes)
-        grown.owed = {name: regridded(mask, self.layout, layout) for name, mask in self.owed.items()}
+            grown.present[name] = self.layout.grid.mask_in(layout.grid, mask, layout.variables[name].axes)
+        grown.owed = {name: self.layout.grid.mask_in(layout.grid, mask) for name, mask in self.owed.items()}
         return grown
 
     @staticmethod

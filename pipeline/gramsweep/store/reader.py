@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..errors import InputError
+from ..grid import AXES, STANDARD_COORDINATES, anywhere
 from .bucket import Bucket
 from .chunks import decompress, present
 from .folder import Folder
-from .layout import AXES, DONE, FAILED, FRAME, Layout, anywhere
+from .layout import DONE, FAILED, Layout
 from .ledger import Ledger, Masks, decode_masks
 from .location import PRIVATE, Damaged, Location
 
@@ -39,7 +40,7 @@ def weights_file(key: tuple[Any, ...]) -> str:
 
 def _never_committed(location: Location, names: list[str]) -> bool:
     """Whether a folder has only what a new store's writer puts there before its root `zarr.json`."""
-    if not {*names} <= {*FRAME, PRIVATE} or not {*location.names(PRIVATE)} <= _OF_THE_LOCK:
+    if not {*names} <= {*STANDARD_COORDINATES, "status", PRIVATE} or not {*location.names(PRIVATE)} <= _OF_THE_LOCK:
         return False
     return not any("zarr.json" in location.names(name) for name in names)
 
@@ -123,7 +124,7 @@ class Store:
         raise self._unreadable(array.key(index))
 
     def values(self, name: str) -> np.ndarray:
-        """A whole variable, with `degree` as a dimension."""
+        """A whole variable, with every axis that it is stored over as a dimension."""
         array = self.arrays[name]
         whole = np.empty(array.shape)
         for index in array.indices():

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..grid import AXES, anywhere
 from .chunks import Chunked, compress, marked, present
-from .layout import AXES, DONE, Layout, anywhere, positions
+from .layout import DONE, Layout
 from .ledger import Ledger, encode_masks
 from .location import PRIVATE, Location
 from .reader import FAILURES, PRESENT, Store, weights_file
@@ -29,7 +30,7 @@ def _carry(old: Store, layout: Layout, array: Chunked) -> None:
     """Copy a variable to its place in a new layout, one new chunk at a time."""
     source = old.arrays[array.name]
     places = [
-        positions(old.layout, layout, dim) if dim in AXES else np.arange(size)
+        old.layout.grid.positions_in(layout.grid, dim) if dim in AXES else np.arange(size)
         for dim, size in zip(source.dims, source.shape, strict=True)
     ]
     for index in array.indices():
@@ -142,7 +143,7 @@ class Writer:
 
     def fail(self, cell: int, reason: str) -> None:
         at = np.unravel_index(cell, self.layout.shape)
-        self.store.failures[tuple(self.layout.axes[axis][i] for axis, i in zip(AXES, at, strict=True))] = reason
+        self.store.failures[tuple(self.layout.grid.cell(at).values())] = reason
 
     def keep(self, key: tuple[Any, ...], W: np.ndarray) -> None:
         if (file := weights_file(key)) not in self.store.kept:
@@ -151,7 +152,7 @@ class Writer:
             self.location.write({file: compress(buffer.getvalue())})
             self.store.kept.add(file)
 
-    def spread(self, name: str, axes: Sequence[str], wanted: np.ndarray) -> None:
+    def copy_shared(self, name: str, axes: Sequence[str], wanted: np.ndarray) -> None:
         """Copy a scalar to the wanted cells that differ from one that has it only off these axes."""
         held = self._ledger.held(name)
         cells = np.flatnonzero(wanted & ~held & anywhere(held, axes))
@@ -189,7 +190,7 @@ class Writer:
         held = self._ledger.held(name)
         values: Any
         if variable.along:
-            values = [vector for part in parts for vector in part.values]
+            values = [np.atleast_1d(vector) for part in parts for vector in part.values]  # NaN, if it does not apply
         else:
             values = marked(np.concatenate([part.values for part in parts]))
         index, within = np.divmod(at, np.array(array.chunk[:count])[:, None])

@@ -1,1 +1,1 @@
-"""From a sweep file to a store: spec, plan, graph, run."""
+"""The sweep file, and what it still lacks in its store."""

@@ -11,11 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..numerics.distributions import Size
-from ..numerics.moments import kernel_peak
+from ..grid import along, anywhere
+from ..laws.law import Size
+from ..model.moments import kernel_peak
 from ..quantities import QUANTITIES
+from ..quantities.facts import EVERY_FACT, USUAL_FACTS
 from ..quantities.problem import WeightsKey
-from ..store.layout import AXES, FAILED, Layout, anywhere
+from ..quantities.registry import recipe, stored
+from ..store.layout import FAILED, Layout
 from ..store.reader import Store, weights_file
 from ..store.writer import Writer
 
@@ -31,34 +34,26 @@ class Correction(NamedTuple):
     withdraw: bool
 
 
-def _along(axis: str, values: Any) -> np.ndarray:
-    return np.reshape(values, [-1 if name == axis else 1 for name in AXES])
-
-
-def _labels(layout: Layout, axis: str) -> np.ndarray:
-    return _along(axis, layout.axes[axis])
-
-
 def _records(layout: Layout) -> list[dict[str, Any]]:
     return [layout.distributions[name] for name in layout.axes["distribution"]]
 
 
 def _scaled(layout: Layout) -> np.ndarray:
     """The cells in which the lengths of users' weights count."""
-    own = _along("distribution", ["fingerprint" not in record for record in _records(layout)])
-    return own & (_labels(layout, "degree") > 1)
+    own = along("distribution", ["fingerprint" not in record for record in _records(layout)])
+    return own & (layout.grid["degree"] > 1)
 
 
 def _peaks(layout: Layout) -> np.ndarray:
-    return np.vectorize(kernel_peak)(_labels(layout, "d"), _labels(layout, "degree"))
+    return np.vectorize(kernel_peak)(layout.grid["d"], layout.grid["degree"])
 
 
 def _since_1(store: Store) -> Iterator[Correction]:
     """What gramsweep 0.1.0 got wrong. CHANGELOG.md tells users the same."""
     layout, inputs = store.layout, store.layout.settings["inputs"]
-    law, degree, scaled = _labels(layout, "distribution"), _labels(layout, "degree"), _scaled(layout)
-    of_gram = tuple(name for name, q in QUANTITIES.items() if q.axes == AXES)
-    of_weights = tuple(name for name, q in QUANTITIES.items() if "n" in q.axes or q.scaled)
+    law, degree, scaled = layout.grid["distribution"], layout.grid["degree"], _scaled(layout)
+    of_gram = tuple(name for name in stored() if "counts" in recipe(name, EVERY_FACT).steps)
+    of_weights = tuple(name for name in stored() if "n" in recipe(name, EVERY_FACT).axes)
 
     def lemmas(*numbers: int) -> tuple[str, ...]:
         return tuple(f"paper_lemma{number}{suffix}" for number in numbers for suffix in ("", "_probability"))
@@ -80,7 +75,7 @@ def _since_1(store: Store) -> Iterator[Correction]:
         reason = "very large or very small matrices lost accuracy"
         yield Correction(reason, of_weights, scaled & extreme & ~ordinary, True)
         yield Correction(reason, of_weights, scaled & ~extreme & ~ordinary, False)
-        large = (degree > 1) & (_labels(layout, "m") >= 500)
+        large = (degree > 1) & (layout.grid["m"] >= 500)
         for name in "lambda_max", "deviation", "lambda_max_limit":
             yield Correction(reason, (name,), large & ((size(name) < 1e-10) | (_peaks(layout) < 1e-10)), False)
 
@@ -103,7 +98,7 @@ def _since_1(store: Store) -> Iterator[Correction]:
         for record in _records(layout)
     ]
     errors = "train_error", "test_error"
-    yield Correction("a teacher's zeros were given a sign", errors, _along("distribution", taught), True)
+    yield Correction("a teacher's zeros were given a sign", errors, along("distribution", taught), True)
     yield Correction("R was not the one that training minimises", ("regularizer",), scaled, True)
 
 
@@ -112,10 +107,10 @@ def without_weights(store: Store, layout: Layout, among: np.ndarray, confirm: bo
     absent = np.zeros(layout.shape, bool)
     for name, record in zip(layout.axes["distribution"], _records(layout), strict=True):
         if record["axes"]:
-            own = among & (_labels(layout, "distribution") == name)
+            own = among & (layout.grid["distribution"] == name)
             cells = anywhere(own, ["distribution", "d", "trial", *record["axes"]])
             for at in np.argwhere(cells).tolist():
-                label = {axis: layout.axes[axis][i] for axis, i in zip(AXES, at, strict=True)}
+                label = layout.grid.cell(at)
                 key = WeightsKey.of(name, record["axes"], label["trial"], Size(*(label[a] for a in Size._fields)))
                 is_kept = weights_file(key) in store.kept or (confirm and store.weights(key) is not None)
                 cells[tuple(at)] = not is_kept
@@ -127,7 +122,10 @@ def _of_lost_weights(store: Store) -> Iterator[Correction]:
     """Weights that are made again may differ, so the values that came from the lost ones are in doubt."""
     layout, present = store.layout, store.ledger.present
     if any(record["axes"] for record in _records(layout)):
-        uses = {q.name: "n" in q.axes or q.scaled & _scaled(layout) for q in QUANTITIES.values() if q.name in present}
+        uses = {
+            name: "n" in recipe(name, USUAL_FACTS).axes or ("n" in recipe(name, EVERY_FACT).axes) & _scaled(layout)
+            for name in present.keys() & stored().keys()
+        }
         used = reduce(
             np.logical_or, [present[name] & cells for name, cells in uses.items()], np.zeros(layout.shape, bool)
         )
@@ -189,5 +187,5 @@ def error_sizes(layout: Layout, name: str, cells: np.ndarray) -> np.ndarray:
     """An eigenvalue's rounding goes by the largest. For unit weights, that is at least about these sizes."""
     if name not in ("singular_min", *_OF_EIGENVALUES) and not QUANTITIES[name].target:
         return np.zeros(len(cells))
-    sizes = _peaks(layout) * np.maximum(_labels(layout, "m") / (2 * _labels(layout, "d")), 1) * ~_scaled(layout)
+    sizes = _peaks(layout) * np.maximum(layout.grid["m"] / (2 * layout.grid["d"]), 1) * ~_scaled(layout)
     return np.broadcast_to(sizes, layout.shape)[np.unravel_index(cells, layout.shape)]

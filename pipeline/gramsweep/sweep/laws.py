@@ -1,22 +1,26 @@
-"""The distributions that users name themselves, as laws."""
+"""The laws that a sweep names, and the records by which a store knows them."""
 
 import hashlib
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+import cloudpickle
 import numpy as np
 
 from ..errors import InputError
-from ..numerics.distributions import Law, Size
-from ..numerics.streams import Source
+from ..laws.inputs import INPUT_LAWS
+from ..laws.law import Law, Size
+from ..laws.streams import Source
+from ..laws.weights import LAWS, given_weights
 from ..readers import Key, as_rows, read_rows, refuse_zero_rows
-from .spec import Distribution
+from .spec import DistributionTable
 
-_unknown_law = partial(Law, unit_rows=False, own_limit=False, independent=False)
+_SAMPLE = Source(0, 3, 0, INPUT_LAWS["sphere"])  # from which fingerprints are taken
 
 
 def checksum(array: np.ndarray) -> str:
@@ -31,10 +35,6 @@ def read_inputs(path: str, key: Key) -> np.ndarray:
     X = read_rows(path, key)
     refuse_zero_rows(X, path)
     return X
-
-
-def _from_file(W: np.ndarray, source: Source, start: int, stop: int) -> np.ndarray:
-    return np.ascontiguousarray(W[start:stop], float)
 
 
 def _file_refusal(path: str, shape: tuple[int, ...], inputs: str, size: Size) -> str | None:
@@ -53,8 +53,6 @@ def _from_sampler(name: str, function: Callable[..., Any], source: Source, size:
 
 def _import(name: str) -> Callable[..., Any]:
     """Import a sampler as `python -c` would, and arrange for its code to travel to the workers."""
-    import cloudpickle
-
     here = str(Path.cwd())
     if here not in sys.path:
         sys.path.append(here)
@@ -76,15 +74,37 @@ def _not_kept(source: Source, size: Size) -> np.ndarray:
 
 def kept_law() -> Law:
     """Stands in for a sampler, in the cells whose weights the store has kept."""
-    return _unknown_law(_not_kept, axes=("n",))
+    return Law("kept", _not_kept, axes=("n",))
 
 
-def user_law(table: Distribution) -> tuple[Law, dict[str, Any]]:
-    """A user's law, and what the store records of it. Nothing is assumed of such weights."""
+def user_law(table: DistributionTable) -> Law:
+    """The law of a user's sampler or file. Nothing is assumed of such weights."""
     if table.sampler:
-        make = partial(_from_sampler, table.sampler, _import(table.sampler))
-        return _unknown_law(make, axes=("n",)), {"sampler": table.sampler}
+        draw = partial(_from_sampler, table.sampler, _import(table.sampler))
+        return Law("sampler", draw, axes=("n",), record={"sampler": table.sampler})
     assert table.path is not None
     W = read_rows(table.path, table.key)
-    law = _unknown_law(partial(_from_file, W), refusal=partial(_file_refusal, table.path, W.shape), carried=W.nbytes)
-    return law, {"checksum": checksum(W)}
+    return replace(
+        given_weights(W), record={"checksum": checksum(W)}, refusal=partial(_file_refusal, table.path, W.shape)
+    )
+
+
+def _digest(*arrays: np.ndarray) -> str:
+    return hashlib.sha256(repr([np.round(array, 9).tolist() for array in arrays]).encode()).hexdigest()[:16]
+
+
+def streams_fingerprint() -> str:
+    """Changes if NumPy, which does not promise otherwise, ever changes the draws that we use."""
+    rng = _SAMPLE.rng("fingerprint")
+    return _digest(_SAMPLE.points(8), rng.permutation(8), rng.integers(1000, size=8))
+
+
+def built_in(name: str, inputs: str) -> Law:
+    """A built-in law, as it is for the named inputs."""
+    law = LAWS[LAWS[name].same_as.get(inputs, name)]
+    return replace(law, record={"fingerprint": "" if law.axes else _digest(law.draw(_SAMPLE, 0, 16))})
+
+
+def stored_record(law: Law) -> dict[str, Any]:
+    """All that a store records of a law."""
+    return law.record | {"axes": list(law.axes), "limit_kernel": "own" if "own_limit" in law.facts else "reference"}

@@ -1,18 +1,51 @@
 """What a sweep still has to compute, given what its store holds."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..grid import AXES, EIGEN_INDEX, Grid, along, anywhere
+from ..laws.law import Size
 from ..quantities import QUANTITIES
-from ..quantities.registry import idle_under
-from ..store.layout import AXES, FAILED, Layout, anywhere, positions, regridded
+from ..quantities.problem import Problem
+from ..quantities.registry import steps_of
+from ..store.layout import FAILED, Layout
 from ..store.reader import Store
 from .corrections import without_weights
 from .recall import recalled
 from .study import Study, joined_layout
-from .work import Job, Todo, Work, arrange
+
+
+class CellPlan(NamedTuple):
+    """A cell of a family, and the quantities that it lacks."""
+
+    degree: int
+    distribution: str
+    n: int
+    m: int
+    names: tuple[str, ...]
+    facts: frozenset[str]
+    offset: int = 0  # its flat position in the grid, less the family's
+    keeps_weights: bool = False  # the store keeps its W,
+    makes_weights: bool = False  # and does not have it yet
+
+    @property
+    def steps(self) -> frozenset[str]:
+        return steps_of(self.names, self.facts)
+
+    def size(self, d: int) -> Size:
+        return Size(d, self.m, self.n, self.degree)
+
+
+class Missing(NamedTuple):
+    """Families of one d that lack the same values."""
+
+    d: int
+    cells: list[CellPlan]
+    bases: dict[int, int]  # by trial, each family's flat position in the grid
 
 
 @dataclass(frozen=True)
@@ -21,8 +54,12 @@ class Plan:
     layout: Layout  # of the store, once extended
     wanted: np.ndarray  # the sweep's cells, as a mask over that layout
     reach: np.ndarray  # those, and the others whose owed values this run computes
-    cells: int  # how many of them lack something that must be computed
-    jobs: list[Job]  # the costliest first
+    missing: list[Missing]
+
+    @property
+    def cells(self) -> int:
+        """How many lack something that must be computed."""
+        return sum(len(cells) * len(bases) for _, cells, bases in self.missing)
 
     @property
     def largest_extra_m(self) -> int:
@@ -34,7 +71,10 @@ class Plan:
     def disk(self) -> float:
         """Bytes of values once the sweep is done. They compress little."""
         axes, total = self.study.layout.axes, 0.0
-        lengths = {"eigen_index": np.mean(axes["m"]), "order": self.study.problem.max_order + 1, None: 1}
+        lengths: dict[str | None, Any] = {
+            name: len(found.values) for name, found in self.layout.coordinates().items() if found.dims
+        }
+        lengths |= {EIGEN_INDEX.name: np.mean(axes["m"]), None: 1}  # the NaN past m takes no room
         for variable in self.layout.variables.values():
             total += 8 * lengths[variable.along] * np.prod([float(len(axes[axis])) for axis in variable.axes])
         for law in self.study.problem.laws.values():
@@ -48,8 +88,8 @@ def _available(study: Study, layout: Layout, old: Store | None, name: str) -> np
     """Where a quantity is in the store, or can be copied from a cell that shares its value."""
     if old is None or name not in old.layout.variables:
         return np.zeros((), bool)
-    axes = [axis for axis in study.problem.axes[name] if axis in layout.variables[name].axes]
-    return regridded(anywhere(old.ledger.held(name), axes), old.layout, layout, axes)
+    axes = [axis for axis in study.problem.axes(name) if axis in layout.variables[name].axes]
+    return old.layout.grid.mask_in(layout.grid, anywhere(old.ledger.held(name), axes), axes)
 
 
 def make_plan(study: Study, old: Store | None, extra_below: float = math.inf) -> Plan:
@@ -59,46 +99,53 @@ def make_plan(study: Study, old: Store | None, extra_below: float = math.inf) ->
     A failed cell is retried only if the sweep asks for it.
     """
     layout = joined_layout(study.layout, old)
-    wanted = np.zeros(layout.shape, bool)
-    wanted[np.ix_(*(positions(study.layout, layout, axis) for axis in AXES))] = True
+    grid, wanted = layout.grid, study.layout.grid.mask_in(layout.grid)
     reach, owed = wanted, {}
     if old and old.ledger.owed:
-        small = np.array(old.layout.axes["m"]).reshape([-1 if axis == "m" else 1 for axis in AXES]) < extra_below
-        study, reachable = recalled(study, old, small & (old.status() != FAILED))
-        owed = {name: regridded(cells & reachable, old.layout, layout) for name, cells in old.ledger.owed.items()}
-        reach = wanted | regridded(reachable, old.layout, layout)
+        before = old.layout.grid
+        study, reachable = recalled(study, old, (before["m"] < extra_below) & (old.status() != FAILED))
+        owed = {name: before.mask_in(grid, cells & reachable) for name, cells in old.ledger.owed.items()}
+        reach = wanted | before.mask_in(grid, reachable)
 
     # Each cell gets the number of the set of quantities that it lacks; 0 is the empty set.
-    lacks: np.ndarray = np.zeros(layout.shape, np.int32)
+    lacks: np.ndarray = np.zeros(grid.shape, np.int32)
     sets: list[tuple[str, ...]] = [()]
     for name in (name for name in QUANTITIES if name in layout.variables):
         codes = 2 * lacks + ((wanted | owed.get(name, False)) & ~_available(study, layout, old, name))
         used = np.bincount(codes.ravel()) > 0
         used[0] = True
-        sets = [sets[code // 2] + (name,) * (code % 2) for code in np.flatnonzero(used).tolist()]
+        sets = [(*sets[code // 2], name) if code % 2 else sets[code // 2] for code in np.flatnonzero(used).tolist()]
         lacks = (np.cumsum(used, dtype=np.int32) - 1)[codes]
 
-    axes, jobs = layout.axes, []
-    strides = {axis: math.prod(layout.shape[i + 1 :]) for i, axis in enumerate(AXES)}
-    laws = study.problem.laws
-    idle = {name: idle_under(law, study.problem.input_kind) for name, law in laws.items()}
-    keeping = np.array([name in laws and bool(laws[name].axes) for name in axes["distribution"]])
-    to_make = without_weights(old, layout, reach) if old else reach & keeping[:, None]
-    by_family = np.ascontiguousarray((2 * lacks + to_make).transpose(1, 5, 0, 4, 3, 2))
-    inner = ("degree", "distribution", "n", "m")
-    for i, d in enumerate(axes["d"]):
-        works: dict[bytes, Work] = {}
-        for trial in np.flatnonzero(by_family[i].any((1, 2, 3, 4))).tolist():
-            pattern = by_family[i, trial]
-            if (key := pattern.tobytes()) not in works:
-                cells = []
-                for at in np.argwhere(pattern).tolist():
-                    degree, distribution, n, m = (axes[axis][j] for axis, j in zip(inner, at, strict=True))
-                    offset = sum(strides[axis] * j for axis, j in zip(inner, at, strict=True))
-                    keeps, (lacked, make) = bool(laws[distribution].axes), divmod(int(pattern[tuple(at)]), 2)
-                    todo = Todo(degree, distribution, n, m, sets[lacked], offset, keeps, idle[distribution], not make)
-                    cells.append(todo)
-                works[key] = arrange(study.problem, d, cells)
-            jobs.append(Job(works[key], trial, i * strides["d"] + trial))
-    jobs.sort(key=lambda job: -job.work.seconds)
-    return Plan(study, layout, wanted, reach, int(np.count_nonzero(by_family)), jobs)
+    keeps = along("distribution", [bool(layout.distributions[name]["axes"]) for name in grid.labels["distribution"]])
+    makes = without_weights(old, layout, reach) if old else reach & keeps
+    return Plan(study, layout, wanted, reach, list(_by_family(study.problem, grid, 2 * lacks + makes, sets)))
+
+
+def _by_family(problem: Problem, grid: Grid, codes: np.ndarray, sets: list[tuple[str, ...]]) -> Iterator[Missing]:
+    """A cell's code is twice the number of the set that it lacks, and 1 more if it lacks its weights."""
+    inner = [axis for axis in AXES if axis not in ("d", "trial")]
+    strides = {axis: grid.stride(axis) for axis in AXES}
+    codes = np.ascontiguousarray(np.moveaxis(codes, [AXES.index("d"), AXES.index("trial")], [0, 1]))
+
+    def cell(at: list[int], code: int) -> CellPlan:
+        labels = {axis: grid.labels[axis][i] for axis, i in zip(inner, at, strict=True)}
+        return CellPlan(
+            **labels,
+            names=sets[code // 2],
+            facts=problem.facts(labels["distribution"], labels["degree"]),
+            offset=sum(strides[axis] * i for axis, i in zip(inner, at, strict=True)),
+            keeps_weights=bool(problem.laws[labels["distribution"]].axes),
+            makes_weights=bool(code % 2),
+        )
+
+    for i, d in enumerate(grid.labels["d"]):
+        alike: dict[bytes, Missing] = {}
+        for trial in np.flatnonzero(codes[i].reshape(len(codes[i]), -1).any(axis=1)).tolist():
+            pattern = codes[i, trial]
+            if (key := pattern.tobytes()) not in alike:
+                alike[key] = Missing(
+                    d, list(map(cell, np.argwhere(pattern).tolist(), pattern[pattern > 0].tolist())), {}
+                )
+            alike[key].bases[trial] = i * strides["d"] + trial * strides["trial"]
+        yield from alike.values()

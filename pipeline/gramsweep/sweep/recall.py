@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..numerics.distributions import LAWS, Law
-from ..store.layout import AXES
+from ..grid import AXES
+from ..laws.law import Law
+from ..laws.weights import LAWS
 from ..store.reader import Store
 from .corrections import without_weights
-from .laws import kept_law, user_law
-from .spec import Distribution, Train
-from .study import Study, built_in, completed
+from .laws import built_in, kept_law, stored_record, user_law
+from .spec import DistributionTable, Train
+from .study import Study
 from .targets import trained_law
 
 
@@ -24,17 +25,17 @@ def _law(study: Study, store: Store, name: str) -> Law | None:
         return kept_law()
     try:
         if "train" in record:
-            law, now = trained_law(name, Train(**record["train"]), study.companions, study.problem.subgradient)
+            law = trained_law(name, Train(**record["train"]), study.companions, study.problem.subgradient)
         elif "checksum" in record:
             files = json.loads(store.root["attributes"]["files"])
-            law, now = user_law(Distribution(**files[f"distributions.{name}"]))
+            law = user_law(DistributionTable(**files[f"distributions.{name}"]))
         elif name in LAWS:
-            law, now = built_in(name, study.problem.input_kind)
+            law = built_in(name, study.problem.inputs.name)
         else:
             return None
     except (InputError, OSError):
         return None
-    return law if completed(now, law) == record else None
+    return law if stored_record(law) == record else None
 
 
 def recalled(study: Study, store: Store, among: np.ndarray) -> tuple[Study, np.ndarray]:

@@ -5,17 +5,19 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from numbers import Real
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from .. import bundled
 from ..errors import InputError, unknown
-from ..numerics.moments import MOST_DEGREE
+from ..laws.inputs import INPUT_LAWS
+from ..model.moments import MOST_DEGREE
 from ..quantities.registry import DEFAULT
 
 SweepLike = str | os.PathLike[str] | Mapping[str, Any]
+T = TypeVar("T", bound=BaseModel)
 MOST_CELLS = 5_000_000
 
 
@@ -70,7 +72,7 @@ class Table(BaseModel):
             return f"{key!r} belongs at the top of the file, above every [table]"
         if key in Train.model_fields:
             return f"{key!r} belongs in a distribution's train = {{ … }}"
-        return f"{key!r} belongs under [grid]" if key in Grid.model_fields else None
+        return f"{key!r} belongs under [grid]" if key in GridTable.model_fields else None
 
 
 class _Geometric(Table):
@@ -79,7 +81,7 @@ class _Geometric(Table):
     count: Whole = Field(ge=1, le=MOST_CELLS)
 
 
-class Grid(Table):
+class GridTable(Table):
     d: Annotated[list[int], _axis(2, 10**6)] | None = None
     m: Annotated[list[int], _axis(1, 10**9)]
     n: Annotated[list[int], _axis(1, 10**9)]
@@ -138,7 +140,7 @@ class Train(Table):
         return loss
 
 
-class Distribution(Table):
+class DistributionTable(Table):
     path: PathText | None = None
     key: Key | None = None
     sampler: str | None = Field(None, pattern=r"^[\w.]+:[\w.]+$")
@@ -156,26 +158,31 @@ class Distribution(Table):
 def _inputs(value: Any) -> Any:
     if isinstance(value, Mapping):
         return InputFile.model_validate(value)
-    if not isinstance(value, str) or value not in ("sphere", "orthant"):
-        raise ValueError(unknown("inputs", str(value), ["sphere", "orthant"]) + ' For a file: { path = "X.npy" }')
+    if not isinstance(value, str) or value not in INPUT_LAWS:
+        raise ValueError(unknown("inputs", str(value), INPUT_LAWS) + ' For a file: { path = "X.npy" }')
     return value
 
 
 class Settings(Table):
-    """What the array functions share with sweeps."""
+    """What `analyze` shares with sweeps."""
 
+    seed: Whole = Field(0, ge=0, lt=2**63)
     delta: Number = Field(0.05, gt=0, lt=1)
     subgradient: Number = Field(0.0, ge=0, le=1)
-    max_order: Whole = Field(50, ge=0, le=100_000)
+
+
+class Analysis(Settings):
+    degree: Whole = Field(1, ge=1, le=MOST_DEGREE)
+    trials: Whole = Field(5, ge=0, le=MOST_CELLS)
 
 
 class Spec(Settings):
     store: PathText = Field("sweep.zarr", min_length=1)
-    seed: Whole = Field(0, ge=0, lt=2**63)
-    inputs: Annotated[Literal["sphere", "orthant"] | InputFile, BeforeValidator(_inputs)] = "sphere"
+    max_order: Whole = Field(50, ge=0, le=100_000)
+    inputs: Annotated[str | InputFile, BeforeValidator(_inputs)] = "sphere"
     quantities: Names = list(DEFAULT)
-    grid: Grid
-    distributions: dict[str, Distribution] = {}
+    grid: GridTable
+    distributions: dict[str, DistributionTable] = {}
 
 
 def explain(error: ValidationError) -> str:
@@ -191,6 +198,13 @@ def explain(error: ValidationError) -> str:
     else:
         cause = f"{first['msg'].replace('Input should', 'it should')}, not {first['input']!r}"
     return (f"{key}: " if key else "") + cause + ("" if cause.endswith((".", "?")) else ".")
+
+
+def checked(table: type[T], **keys: Any) -> T:
+    try:
+        return table(**keys)
+    except ValidationError as error:
+        raise InputError(explain(error)) from None
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -231,7 +245,7 @@ def parse_assignment(text: str) -> tuple[str, Any]:
         return key.strip(), value.strip()
 
 
-def load(sweep: SweepLike, changes: Sequence[tuple[str, Any]] = ()) -> Spec:
+def load_spec(sweep: SweepLike, changes: Sequence[tuple[str, Any]] = ()) -> Spec:
     """Read a sweep from a path, a bundled name or a dict, with these dotted keys set."""
     if isinstance(sweep, Mapping):
         table, origin = dict(sweep), ""

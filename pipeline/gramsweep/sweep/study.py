@@ -1,6 +1,5 @@
 """A spec made concrete: its files read, its names looked up, and its fit with an existing store checked."""
 
-import hashlib
 import json
 import math
 from dataclasses import dataclass
@@ -11,16 +10,21 @@ from typing import Any
 import numpy as np
 
 from .. import __version__
+from ..devices import check_device
 from ..errors import InputError, unknown
-from ..numerics.backend import check
-from ..numerics.distributions import LAWS, Law, Size
-from ..numerics.streams import Source
+from ..grid import AXES
+from ..laws.inputs import INPUT_LAWS, given_inputs
+from ..laws.law import Law, Size
+from ..laws.weights import LAWS
 from ..quantities import QUANTITIES, select
+from ..quantities.facts import EVERY_FACT
 from ..quantities.problem import Problem
-from ..store.layout import AXES, Layout, Variable
+from ..quantities.registry import Quantity, recipe, stored
+from ..readers import Key
+from ..store.layout import Layout, Variable
 from ..store.reader import Store
 from .corrections import NUMERICS_VERSION
-from .laws import checksum, read_inputs, user_law
+from .laws import built_in, checksum, read_inputs, stored_record, streams_fingerprint, user_law
 from .spec import MOST_CELLS, InputFile, Spec
 from .targets import read_companions, trained_law
 
@@ -43,36 +47,14 @@ class Study:
         }
 
 
-def _digest(*arrays: np.ndarray) -> str:
-    return hashlib.sha256(repr([np.round(array, 9).tolist() for array in arrays]).encode()).hexdigest()[:16]
-
-
-def streams_fingerprint() -> str:
-    """Changes if NumPy, which does not promise otherwise, ever changes the draws that we use."""
-    source = Source(0, 3, 0)
-    rng = source.rng("fingerprint")
-    return _digest(source.points(8), rng.permutation(8), rng.integers(1000, size=8))
-
-
-def built_in(name: str, inputs: str) -> tuple[Law, dict[str, Any]]:
-    """A built-in law for this kind of inputs, and what the store records of it."""
-    law = LAWS[LAWS[name].same_as.get(inputs, name)]
-    return law, {"fingerprint": "" if law.axes else _digest(law.make(Source(0, 3, 0), 0, 16))}
-
-
-def completed(record: dict[str, Any], law: Law) -> dict[str, Any]:
-    """All that the store records of a law, given what is particular to its kind."""
-    return record | {"axes": list(law.axes), "limit_kernel": "own" if law.own_limit else "reference"}
-
-
-def _dimensions(spec: Spec, inputs: str | np.ndarray) -> list[int]:
+def _dimensions(spec: Spec, inputs: Law) -> list[int]:
     grid = spec.grid
-    if isinstance(inputs, str):
+    if inputs.rows is None:
         if grid.d is None:
             raise InputError("grid.d: this key is needed unless inputs come from a file.")
         return grid.d
     assert isinstance(spec.inputs, InputFile)
-    rows, d = inputs.shape
+    rows, d = inputs.rows.shape
     if grid.d not in (None, [d]):
         raise InputError(f"grid.d: {spec.inputs.path} has d={d}, not {grid.d}. Leave d out.")
     if grid.m[-1] > rows:
@@ -80,66 +62,67 @@ def _dimensions(spec: Spec, inputs: str | np.ndarray) -> list[int]:
     return [d]
 
 
-def variables(names: tuple[str, ...], delta: float) -> dict[str, Variable]:
-    return {
-        q.name: Variable([a for a in AXES if a in q.axes or not q.along], q.along, q.attributes(delta))
-        for q in map(QUANTITIES.__getitem__, names)
-    }
+def _variable(quantity: Quantity, delta: float) -> Variable:
+    """A scalar is stored over every axis, and a vector over those that it can depend on."""
+    if quantity.along is None:
+        return Variable(list(AXES), None, quantity.attributes(delta))
+    return Variable(list(recipe(quantity.name, EVERY_FACT).axes), quantity.along.name, quantity.attributes(delta))
+
+
+def _law(spec: Spec, name: str, inputs: Law, companions: dict[str, np.ndarray]) -> Law:
+    if name in LAWS:
+        return built_in(name, inputs.name)
+    if name not in spec.distributions:
+        raise InputError("grid.distribution: " + unknown("distribution", name, [*LAWS, *spec.distributions]))
+    table = spec.distributions[name]
+    return trained_law(name, table.train, companions, spec.subgradient) if table.train else user_law(table)
+
+
+def _place(path: str, key: Key) -> dict[str, Any]:
+    return {"path": str(Path(path).expanduser().absolute()), "key": key}
 
 
 def resolve(spec: Spec, device: str = "cpu") -> Study:
     """Read a spec's files and check what its types cannot."""
-    check(device)
-    names, grid, files = select(spec.quantities), spec.grid, {}
+    check_device(device)
+    quantities, grid = [QUANTITIES[name] for name in select(spec.quantities)], spec.grid
     settings: dict[str, Any] = spec.model_dump(include={"seed", "delta", "subgradient", "max_order"})
     settings |= {"numerics_version": NUMERICS_VERSION, "streams": streams_fingerprint()}
-    inputs: str | np.ndarray
-    companions = {}
+    files, companions = {}, {}
     if isinstance(spec.inputs, InputFile):
-        inputs = read_inputs(spec.inputs.path, spec.inputs.key)
-        companions = read_companions(spec.inputs, inputs)
+        rows = read_inputs(spec.inputs.path, spec.inputs.key)
+        inputs, companions = given_inputs(rows, spec.inputs.shuffle), read_companions(spec.inputs, rows)
         settings |= {
-            "inputs": "file",
+            "inputs": inputs.name,
             "inputs_shuffle": int(spec.inputs.shuffle),
-            "inputs_checksum": checksum(inputs),
+            "inputs_checksum": checksum(rows),
         }
-        files["inputs"] = {
-            "path": str(Path(spec.inputs.path).expanduser().absolute()),
-            "key": spec.inputs.key,
-        }
+        files["inputs"] = _place(spec.inputs.path, spec.inputs.key)
     else:
-        inputs = settings["inputs"] = spec.inputs
+        inputs, settings["inputs"] = INPUT_LAWS[spec.inputs], spec.inputs
     dimensions = _dimensions(spec, inputs)
 
     for name in spec.distributions.keys() & LAWS.keys():
         raise InputError(f"distributions.{name}: that name is built in. Choose another.")
-    laws, records = {}, {}
-    for name in dict.fromkeys(grid.distribution):
-        if name in LAWS:
-            law, record = built_in(name, settings["inputs"])
-        elif (table := spec.distributions.get(name)) and table.train:
-            law, record = trained_law(name, table.train, companions, spec.subgradient)
-        elif table:
-            law, record = user_law(table)
-            if table.path:
-                files[f"distributions.{name}"] = {
-                    "path": str(Path(table.path).expanduser().absolute()),
-                    "key": table.key,
-                }
-        else:
-            raise InputError("grid.distribution: " + unknown("distribution", name, [*LAWS, *spec.distributions]))
+    laws = {name: _law(spec, name, inputs, companions) for name in dict.fromkeys(grid.distribution)}
+    for name, law in laws.items():
+        refusal = LAWS.get(name, law).refusal
         for d in dimensions:
-            size = Size(d, grid.m[-1], grid.n[-1], grid.degree[-1])
-            if reason := (rule := LAWS.get(name, law).refusal) and rule(settings["inputs"], size):
+            if reason := refusal and refusal(inputs.name, Size(d, grid.m[-1], grid.n[-1], grid.degree[-1])):
                 raise InputError(f"distribution {name!r} {reason}.")
-        laws[name] = law
-        records[name] = completed(record, law)
+        if (table := spec.distributions.get(name)) and table.path:
+            files[f"distributions.{name}"] = _place(table.path, table.key)
 
-    axes: dict[str, list[Any]] = {"degree": grid.degree, "d": dimensions, "m": grid.m, "n": grid.n}
-    axes |= {"distribution": list(laws), "trial": list(range(grid.trials))}
-    shuffle = bool(settings.get("inputs_shuffle", True))
-    problem = Problem(laws, inputs, shuffle, spec.seed, spec.delta, spec.subgradient, spec.max_order, device)
-    return Study(problem, Layout(settings, records, axes, variables(names, spec.delta)), files, companions)
+    labels: dict[str, list[Any]] = {"degree": grid.degree, "d": dimensions, "m": grid.m, "n": grid.n}
+    layout = Layout(
+        settings,
+        {name: stored_record(law) for name, law in laws.items()},
+        labels | {"distribution": list(laws), "trial": list(range(grid.trials))},
+        {quantity.name: _variable(quantity, spec.delta) for quantity in quantities},
+        dimensions={quantity.along.name: quantity.along for quantity in quantities if quantity.along},
+    )
+    problem = Problem(laws, inputs, spec.seed, spec.delta, spec.subgradient, spec.max_order, device)
+    return Study(problem, layout, files, companions)
 
 
 _WORDED = {
@@ -166,14 +149,14 @@ def refuse_conflicts(wanted: Layout, old: Store) -> None:
     """Refuse a sweep whose numbers could not stand beside a store's."""
     store, way_out = old.location.name, "Go back to what made it, or choose another store with --store."
     for key, value in wanted.settings.items():
-        if (stored := old.layout.settings.get(key)) != value:
+        if (before := old.layout.settings.get(key)) != value:
             cause = _WORDED.get(key, "{key} is {value!r}, but {store} was made with {stored!r}")
-            raise InputError(f"{cause.format(key=key, value=value, store=store, stored=stored)}. {way_out}")
+            raise InputError(f"{cause.format(key=key, value=value, store=store, stored=before)}. {way_out}")
     for name, record in wanted.distributions.items():
         if (before := old.layout.distributions.get(name, record)) != record:
             cause = _change(record, before)
             raise InputError(f"distributions.{name} is not what it was when {store} was made{cause}. {way_out}")
-    for name in old.layout.variables.keys() - QUANTITIES.keys():
+    for name in old.layout.variables.keys() - stored().keys():
         raise InputError(f"{store} holds {name!r}, which this gramsweep cannot compute. Upgrade gramsweep.")
 
 
@@ -181,7 +164,7 @@ def joined_layout(wanted: Layout, old: Store | None) -> Layout:
     """The layout of the store once it has room for this sweep."""
     if old:
         refuse_conflicts(wanted, old)
-    axes = [{*wanted.axes[axis], *(old.layout.axes[axis] if old else ())} for axis in AXES]
-    if (cells := math.prod(map(len, axes))) > MOST_CELLS:
+    cells = math.prod((old.layout.grid.joined(wanted.grid) if old else wanted.grid).shape)
+    if cells > MOST_CELLS:
         raise InputError(f"the store would have {cells:,} cells, and the limit is {MOST_CELLS:,}. Split the sweep.")
     return wanted.grown(old.layout, old.has_withdrawn) if old else wanted.grown(None)

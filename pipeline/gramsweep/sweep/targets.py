@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..numerics.distributions import Law
-from ..numerics.examples import Examples
-from ..numerics.training import Recipe, Training
+from ..laws.law import Law
 from ..readers import read_targets
+from ..training.examples import Examples
+from ..training.law import Training
+from ..training.sgd import Recipe
 from .laws import checksum, read_inputs
 from .spec import InputFile, Train
 
@@ -71,10 +72,8 @@ def _from_files(files: dict[str, np.ndarray]) -> dict[str, Any]:
     return numbered
 
 
-def trained_law(
-    name: str, train: Train, files: dict[str, np.ndarray], subgradient: float
-) -> tuple[Law, dict[str, Any]]:
-    """The law of a `train` table, and what the store records of it: all that changes its numbers."""
+def trained_law(name: str, train: Train, files: dict[str, np.ndarray], subgradient: float) -> Law:
+    """The law of a `train` table. Its record has all that changes its numbers."""
     taught = train.teacher is not None or "targets" not in files
     used = {key: array for key, array in files.items() if key == "test_path" or not taught}
     targets = {} if taught else _from_files(used)
@@ -87,4 +86,4 @@ def trained_law(
     recipe = Recipe(**train.model_dump(include=set(Recipe._fields)))
     record = {"train": train.model_dump(), "training_version": TRAINING_VERSION}
     record |= {f"{key}_checksum": checksum(array) for key, array in used.items()}
-    return Training(recipe, examples, subgradient).law(), record
+    return Training(recipe, examples, subgradient).law(record)

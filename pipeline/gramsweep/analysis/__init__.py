@@ -1,1 +1,0 @@
-"""Answers about one set of inputs and weights, with no cluster and no store."""

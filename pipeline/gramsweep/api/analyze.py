@@ -1,0 +1,204 @@
+"""`gramsweep.analyze`: one cell of the user's own arrays, with no store."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from ..clusters.resources import Resources
+from ..devices import require_device
+from ..errors import InputError, TooLarge
+from ..execute.tiled_cells import TiledNetworks
+from ..grid import ORDER
+from ..laws.inputs import given_inputs
+from ..laws.law import Size
+from ..laws.streams import Source
+from ..laws.weights import LAWS, given_weights
+from ..quantities import QUANTITIES
+from ..quantities.cell import Cell
+from ..quantities.facts import USUAL_FACTS
+from ..quantities.family import Family, Network, Series
+from ..quantities.problem import Problem
+from ..quantities.registry import recipe
+from ..readers.checks import as_rows, refuse_misfit, refuse_zero_rows
+from ..schedule.costs import Step, costly_steps, needs_whole_matrix, pairing_seconds
+from ..schedule.fit import Schedule, fit
+from ..schedule.jobs import Job, plan_family
+from ..sweep.plan import CellPlan
+from ..sweep.spec import Analysis, checked
+from . import width
+
+_GIVEN = "given"  # the name of the user's weights among the laws
+_SLOW = 15.0  # estimated seconds
+
+
+def _uniform(trial: int) -> str:
+    """The name of the uniform weights that a sweep draws in this trial."""
+    return f"uniform {trial}"
+
+
+def _of_trial(trial: int, source: Source, start: int, stop: int) -> np.ndarray:
+    return LAWS["uniform"].draw(replace(source, trial=trial), start, stop)
+
+
+def applicable(with_weights: bool) -> list[str]:
+    """The quantities that say something about a user's arrays."""
+    found = [q for q in QUANTITIES.values() if q.role != "ingredient" and q.group != "training" and q.along != ORDER]
+    if not with_weights:
+        of_weights = [q for q in found if "n" in recipe(q.name, USUAL_FACTS).axes]
+        companions = {name for q in of_weights for name in q.brings}
+        found = [q for q in found if q not in of_weights and q.name not in companions]
+    return [q.name for q in found]
+
+
+def slow(names: list[str], facts: frozenset[str], size: Size, device: str) -> list[str]:
+    """Those that would take long in work on W alone, which the spectra do not need."""
+
+    def seconds(step: Step) -> float:
+        if step.name == "pairs":
+            return pairing_seconds(device, size)
+        return 0.0 if "m" in step.axes else step.cost.seconds_on(device, size)
+
+    return [name for name in names if any(seconds(step) > _SLOW for step in costly_steps((name,), facts))]
+
+
+@contextmanager
+def _networks(
+    problem: Problem, size: Size, schedule: Schedule, resources: Resources
+) -> Iterator[Callable[..., Network]]:
+    """A function of a law's name, n and the widest n that may follow, which gives that network on the inputs."""
+    if not schedule.tiled:
+        family = Family(problem, size.d, 0, size.m, {})
+        series = lru_cache(maxsize=1)(lambda law, widest: Series(family, size.degree, (law,), size.m, widest))
+        with family.backend.using(0):
+            yield lambda law, n, widest: Network(series(law, widest), law, n, size.m)
+        return
+
+    from ..execute.pools import pool_for  # only tiles need Dask's workers
+
+    unit = schedule.tiled[0]
+    with pool_for(problem, schedule, bool(resources.in_process)) as (pool, context):
+        networks = TiledNetworks(problem, unit, pool, context, {})
+        cell = unit.job.family.cells[0]
+        yield lambda law, n, widest: networks.network(cell._replace(distribution=law, n=n))[0]
+
+
+def analyze(
+    X: ArrayLike,
+    W: ArrayLike | None = None,
+    *,
+    degree: int = 1,
+    delta: float = 0.05,
+    subgradient: float = 0.0,
+    device: str = "cpu",
+    trials: int = 5,
+    seed: int = 0,
+    everything: bool = False,
+) -> xr.Dataset:
+    """One cell's variables for your arrays, the rows to blame, and the width that these inputs need.
+
+    Parameters
+    ----------
+    X
+        Inputs, (m, d). Rows are scaled to unit length.
+    W
+        Weights, (n, d), used at the length given. Without them, only what depends on X alone is computed.
+        Nothing is assumed of W, so bounds that need random weights are NaN.
+    degree, delta, subgradient, device
+        As in a sweep.
+    trials, seed
+        The draws of uniform weights behind `width_measured`. With no trials it is NaN.
+    everything
+        Compute the discrepancies, and on tiles the measured width, however long they take.
+        Otherwise the attribute `omitted` lists any left out, and any that float64 cannot hold.
+
+    Returns
+    -------
+    xarray.Dataset
+        The variables of docs/analyze.md.
+
+    Examples
+    --------
+    >>> found = analyze([[1, 0], [0, 1], [3, 0]], [[1, 1], [0, 0]])
+    >>> found.duplicate_rows.values.tolist(), int(found.dead_units), float(found.lambda_min)
+    ([[0, 2]], 1, 0.0)
+    """
+    settings = checked(Analysis, degree=degree, delta=delta, subgradient=subgradient, trials=trials, seed=seed)
+    require_device(device)
+    X, W = as_rows(X, "X"), None if W is None else as_rows(W, "W")
+    refuse_zero_rows(X, "X")
+    if W is not None:
+        refuse_misfit(W, X.shape[1])
+    return analysis(X, W, settings, device, everything, Resources(in_process=False))
+
+
+def analysis(
+    X: np.ndarray, W: np.ndarray | None, settings: Analysis, device: str, everything: bool, resources: Resources
+) -> xr.Dataset:
+    """`analyze`, for checked arguments. `resources` are for tiles, should they be needed."""
+    size, trials = Size(X.shape[1], len(X), 1 if W is None else len(W), settings.degree), settings.trials
+    # Each draw of uniform weights is a law of its own, so that they all share one X and one G.
+    laws = {_uniform(t): replace(LAWS["uniform"], draw=partial(_of_trial, t)) for t in range(max(trials, 1))}
+    law = _uniform(0) if W is None else _GIVEN
+    if W is not None:
+        laws[law] = given_weights(W)
+    shared = settings.model_dump(include={"seed", "delta", "subgradient"})
+    problem = Problem(laws, given_inputs(X, shuffle=False), device=device, **shared)
+    facts, names = problem.facts(law, size.degree), applicable(W is not None)
+    omitted = [] if everything else slow(names, facts, size, device)
+
+    def schedule() -> Schedule:
+        wanted = ("lambda_min", *(name for name in names if name not in omitted))  # the first for the measured width
+        jobs = [Job(plan_family(problem, size.d, [CellPlan(size.degree, law, size.n, size.m, wanted, facts)]), 0, 0)]
+        return fit(problem, jobs, resources.capacity(problem, jobs))
+
+    try:
+        fitted = schedule()
+    except TooLarge:
+        omitted += [name for name in names if needs_whole_matrix(name, facts)]
+        try:
+            fitted = schedule()
+        except TooLarge as error:
+            raise InputError(f"{error} To analyse fewer inputs, give --rows.") from None
+        if not everything:
+            trials = 0
+    names = [name for name in names if name not in omitted]
+
+    with _networks(problem, size, fitted, resources) as network:
+        try:
+            values = _values(network, law, size, names, trials)
+        except (FloatingPointError, OverflowError) as error:
+            raise InputError(f"W cannot be used at degree {size.degree}: {error}.") from None
+    omitted += [name for name in names if name not in values] + (["width_measured"] if trials < settings.trials else [])
+
+    coordinates = size._asdict() | {"eigen_index": np.arange(1, size.m + 1)}
+    if W is None:
+        del coordinates["n"]
+    variables = {name: _variable(name, values[name], settings.delta) for name in names if name in values}
+    return xr.Dataset(variables, coordinates, shared | {"omitted": " ".join(omitted)})
+
+
+def _values(network: Callable[..., Network], law: str, size: Size, names: list[str], trials: int) -> dict[str, Any]:
+    """The widths are of fresh uniform weights, whatever W is."""
+    of_widths = [name for name in names if name.startswith("width_")]
+    values = Cell.of(network(law, size.n, size.n), size.m).values(name for name in names if name not in of_widths)[0]
+
+    def lambda_min(trial: int, n: int, widest: int) -> float:
+        return Cell.of(network(_uniform(trial), n, widest), size.m)["lambda_min"]
+
+    limit = Cell.of(network(_uniform(0), 1, 1), size.m)["lambda_min_limit"]
+    search = width.search(lambda_min, size, limit / 2, trials)
+    return values | Cell.of(network(_uniform(0), 1, 1), size.m, width_search=search).values(of_widths)[0]
+
+
+def _variable(name: str, value: Any, delta: float) -> xr.Variable:
+    quantity = QUANTITIES[name]
+    dims = (quantity.along.name,) if quantity.along else quantity.dims
+    if quantity.role == "stored":
+        value = np.asarray(value, float)
+    return xr.Variable(dims if np.ndim(value) else (), value, quantity.attributes(delta))

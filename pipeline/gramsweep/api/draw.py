@@ -1,0 +1,101 @@
+"""The very inputs and weights of a stored cell."""
+
+import json
+import os
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..laws.inputs import INPUT_LAWS, given_inputs
+from ..laws.law import Size
+from ..laws.streams import Source
+from ..laws.weights import LAWS
+from ..quantities.problem import WeightsKey
+from ..readers import read_rows
+from ..store.reader import Store
+from ..sweep.laws import built_in, checksum, streams_fingerprint
+
+
+def _label(store: Store, axis: str, value: Any) -> Any:
+    labels = store.layout.axes[axis]
+    if value is None and len(labels) == 1:
+        return labels[0]
+    value = np.asarray(value).item()
+    if value not in labels:
+        shown = ", ".join(map(repr, labels[:12])) + (", …" if len(labels) > 12 else "")
+        raise InputError(f"give {axis}= as one of {store.location.name}'s values, not {value!r}: {shown}.")
+    return labels[labels.index(value)]
+
+
+def _reread(store: Store, key: str, expected: str) -> np.ndarray:
+    file = json.loads(store.root["attributes"]["files"])[key]
+    advice = "If it moved, run the sweep again with its new path; nothing is recomputed."
+    try:
+        rows = read_rows(file["path"], file["key"])
+    except InputError as error:
+        raise InputError(f"{error} {advice}") from None
+    if checksum(rows) != expected:
+        raise InputError(f"{file['path']} has changed since {store.location.name} was made. {advice}")
+    return rows
+
+
+def draw(
+    store: str | os.PathLike[str],
+    d: int | None = None,
+    m: int | None = None,
+    n: int | None = None,
+    distribution: str | None = None,
+    trial: int | None = None,
+    degree: int | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The very inputs and weights of a stored cell.
+
+    Files are read again from where the latest run found them, and checked against their checksums.
+
+    Parameters
+    ----------
+    store
+        A store's path or URL.
+    d, m, n, distribution, trial, degree
+        The cell. An axis with one value in the store may be left out.
+
+    Returns
+    -------
+    X, W : numpy.ndarray
+        Of shapes (m, d) and (n, d).
+
+    Examples
+    --------
+    >>> import gramsweep
+    >>> _ = gramsweep.run({"grid": {"d": 3, "m": 4, "n": [5, 6]}}, "drawn.zarr")
+    >>> [array.shape for array in draw("drawn.zarr", n=5)]
+    [(4, 3), (5, 3)]
+    """
+    opened = Store.open(store)
+    given = {"d": d, "m": m, "n": n, "degree": degree, "distribution": distribution, "trial": trial}
+    *sizes, name, number = (_label(opened, axis, value) for axis, value in given.items())
+    size, settings, record = Size(*sizes), opened.layout.settings, opened.layout.distributions[name]
+
+    law = built_in(name, settings["inputs"]) if "fingerprint" in record and name in LAWS else None
+    fingerprint = law.record["fingerprint"] if law else None
+    if settings["streams"] != streams_fingerprint() or fingerprint != record.get("fingerprint"):
+        raise InputError(f"this installation's random streams are not those that made {store}; see its `versions`.")
+    if settings["inputs"] in INPUT_LAWS:
+        inputs = INPUT_LAWS[settings["inputs"]]
+    else:
+        inputs = given_inputs(_reread(opened, "inputs", settings["inputs_checksum"]), bool(settings["inputs_shuffle"]))
+    source = Source(settings["seed"], size.d, number, inputs)
+
+    W: np.ndarray | None
+    if record["axes"]:
+        W = opened.weights(WeightsKey.of(name, record["axes"], number, size))
+        if W is None:
+            raise InputError(f"{store} does not hold this cell's weights yet. Run the sweep to finish it.")
+    elif law:
+        W = law.draw(source, 0, size.n)
+    else:
+        W = _reread(opened, f"distributions.{name}", record["checksum"])[: size.n].astype(float)
+    if W.shape != (size.n, size.d):
+        raise InputError(f"{name!r} has weights of shape {W.shape}, so this cell of {store} was never run.")
+    return source.points(size.m), W

@@ -1,0 +1,128 @@
+"""Running a sweep from start to finish."""
+
+import os
+import warnings
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..clusters import jobfile
+from ..clusters.resources import Resources
+from ..execute.executor import Executor
+from ..progress import say
+from ..quantities import QUANTITIES
+from ..schedule.fit import plan_and_fit
+from ..store.layout import FAILED
+from ..store.reader import Store, locate
+from ..store.writer import Writer
+from ..sweep import corrections
+from ..sweep.spec import GridTable, Spec, SweepLike, load_spec
+from ..sweep.study import resolve
+
+if TYPE_CHECKING:
+    import xarray
+    from distributed import Client
+
+
+@dataclass(frozen=True)
+class Outcome:
+    store: Store
+    wanted: np.ndarray  # the sweep's cells among the store's
+    computed: int
+    already: int  # cells that lacked nothing
+    failed: int
+
+
+def execute(spec: Spec, resources: Resources, device: str = "cpu") -> Outcome:
+    """Compute whatever the spec's store lacks."""
+    study, location = resolve(spec, device), locate(spec.store)
+    with Executor(resources, device) as executor:
+        # Taking the lock creates a new store's folder, so anything that can refuse a new store comes first.
+        prepared = None if Store.find(location) else plan_and_fit(study, None, executor.capacity)
+        executor.enter_context(location.locked())
+        old = Store.find(location)
+        findings = corrections.review(old) if old else []
+        plan, schedule = prepared if prepared and not old else plan_and_fit(study, old, executor.capacity)
+        writer = Writer(
+            location, old, plan.layout, study.attributes(old), partial(corrections.error_sizes, plan.layout)
+        )
+        for line in findings:
+            say(line)
+        for name in old.layout.variables if old else ():
+            if not QUANTITIES[name].along:
+                writer.copy_shared(name, plan.study.problem.axes(name), plan.reach)
+        writer.forget_failures(plan.reach)
+        writer.flush()
+        if schedule:
+            executor.run(plan, schedule, writer)
+        for line in corrections.outcome(writer):
+            say(line)
+        failed = int(np.count_nonzero(plan.reach & (writer.store.status() == FAILED)))
+    return Outcome(writer.store, plan.wanted, plan.cells - failed, int(plan.reach.sum()) - plan.cells, failed)
+
+
+def dataset_of(spec: Spec, resources: Resources, device: str) -> "xarray.Dataset":
+    outcome = execute(spec, resources, device)
+    if outcome.failed:
+        reason = next(reversed(outcome.store.failures.values()))
+        warnings.warn(f"{outcome.failed} cells of {spec.store} failed; the last with {reason}", stacklevel=3)
+    return outcome.store.dataset()
+
+
+def load_sweep(sweep: SweepLike, store: str | os.PathLike[str] | None, settings: dict[str, Any]) -> Spec:
+    """A sweep, with `run`'s keywords set in it."""
+    changes = [(f"grid.{key}" if key in GridTable.model_fields else key, value) for key, value in settings.items()]
+    return load_spec(sweep, changes if store is None else [*changes, ("store", store)])
+
+
+def run(
+    sweep: SweepLike,
+    store: str | os.PathLike[str] | None = None,
+    client: "Client | str | None" = None,
+    *,
+    workers: int | None = None,
+    memory_limit: str | float | None = None,
+    cluster: str | os.PathLike[str] | None = None,
+    device: str = "cpu",
+    **settings: Any,
+) -> "xarray.Dataset":
+    """Run, resume or extend a sweep, and return its store as a dataset.
+
+    Parameters
+    ----------
+    sweep
+        A sweep file's path, a bundled name such as "table2", or a dict shaped like the file.
+    store
+        Where results go, as a path or a URL, in place of the sweep's own `store`.
+    client
+        A Dask client to run on, or a scheduler's address. It is neither closed nor reconfigured.
+    workers, memory_limit
+        For a local cluster: how many one-core processes, and the memory of each, such as "4GB".
+        With neither, a sweep of a second or two runs in this process.
+    cluster
+        A cluster file, to run in a batch queue's jobs.
+    device
+        "cpu" or "gpu".
+    **settings
+        Keys to set in the sweep or its grid, such as `delta`, `subgradient`, `degree` or `trials`.
+
+    Returns
+    -------
+    xarray.Dataset
+        The whole store. It is in memory up to 256 MB, and lazy above that.
+
+    Raises
+    ------
+    InputError
+        If the sweep, a file or the store cannot be used. Failed cells only warn: see `status`.
+
+    Examples
+    --------
+    >>> ds = run({"grid": {"d": 5, "m": 30, "n": [2, 500]}}, "example.zarr")
+    >>> (ds.lambda_min > 0).values.ravel().tolist()  # two units cannot give thirty inputs full rank
+    [False, True]
+    """
+    spec = load_sweep(sweep, store, settings)
+    return dataset_of(spec, Resources(workers, memory_limit, client, jobfile.load(cluster)), device)

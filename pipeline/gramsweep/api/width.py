@@ -1,0 +1,60 @@
+"""The width at which uniform weights bring lambda_min to half its limit, found by drawing them."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..laws.law import Size
+from ..schedule.costs import counting_seconds
+
+_STEPS_PER_DOUBLING = 4
+_SECONDS = 3.0  # of the planner's, for drawing and counting the widest network
+_LEAST_REACH = 1 << 14
+
+
+def candidates(m: int, d: int, degree: int) -> list[int]:
+    """The widths to try: from the least that could give full rank to the most that is quick, in steps of 19%."""
+    each = counting_seconds("cpu", Size(d, m, _LEAST_REACH, degree)) / _LEAST_REACH + 2e-8 * d
+    least = -(-m // d)
+    most = max(_SECONDS / each, _LEAST_REACH, 4 * least)
+    powers = np.arange(int(_STEPS_PER_DOUBLING * math.log2(most)) + 1) / _STEPS_PER_DOUBLING
+    return [n for n in np.unique(np.round(2**powers).astype(int)).tolist() if n >= least]
+
+
+def crossing(passes: Callable[[int], bool], count: int, start: int, stride: int) -> int:
+    """A place that passes while the one before does not, found by strides from `start`; `count` if the last fails."""
+    low, high, at = -1, count, start  # low fails and high passes
+    while low < at < high:
+        if passes(at):
+            high, at = at, max(at - stride, 0)
+        else:
+            low, at = at, min(at + stride, count - 1)
+        stride = min(2 * stride, 2 * _STEPS_PER_DOUBLING)
+    return bisect_left(range(count), True, low + 1, high, key=passes)
+
+
+class WidthSearch(NamedTuple):
+    crossings: np.ndarray  # for each draw of weights, the width at which it reaches the goal; NaN if none does
+    widest: float  # that was open to the search; NaN if none ran
+
+
+def search(lambda_min: Callable[[int, int, int], float], size: Size, goal: float, trials: int) -> WidthSearch:
+    """Find where `lambda_min(trial, n, widest)` reaches a goal. One of 0 is not looked for."""
+    found = np.full(trials, math.nan)
+    if not trials or not goal:
+        return WidthSearch(found, math.nan)
+    widths = candidates(size.m, size.d, size.degree)
+    start, stride = 0, 2 * _STEPS_PER_DOUBLING
+    for trial in range(trials):
+
+        def passes(at: int, trial: int = trial) -> bool:
+            return lambda_min(trial, widths[at], widths[-1]) >= goal
+
+        at = crossing(passes, len(widths), start, stride)
+        if at < len(widths):
+            found[trial] = widths[at]
+        start, stride = max(at - 1, 0), 1  # draws differ little, so the next search starts here
+    return WidthSearch(found, widths[-1])

@@ -1,0 +1,83 @@
+"""What `run` and `plan` do."""
+
+import signal
+import sys
+from typing import NamedTuple
+
+import numpy as np
+import typer
+from rich.console import Console
+
+from ..api.run import execute
+from ..clusters import jobfile
+from ..clusters.resources import Resources
+from ..grid import AXES, anywhere
+from ..progress import duration
+from ..report import summary
+from ..schedule.fit import plan_and_fit
+from ..store.reader import Store, locate
+from ..sweep import corrections
+from ..sweep.spec import Spec, load_spec, parse_assignment
+from ..sweep.study import resolve
+
+
+class Options(NamedTuple):
+    sweep: str
+    store: str | None
+    changes: list[str]
+    workers: int | None
+    memory_limit: str | None
+    cluster: str | None
+    device: str
+    scheduler: str | None = None
+
+    def spec(self) -> Spec:
+        store = [] if self.store is None else [("store", self.store)]
+        return load_spec(self.sweep, [*map(parse_assignment, self.changes), *store])
+
+    def resources(self) -> Resources:
+        return Resources(self.workers, self.memory_limit, self.scheduler, jobfile.load(self.cluster))
+
+
+def _print_medians(store: Store, wanted: np.ndarray) -> None:
+    places = [np.flatnonzero(anywhere(wanted, [axis])) for axis in AXES]
+    axes = {axis: [store.layout.axes[axis][i] for i in at] for axis, at in zip(AXES, places, strict=True)}
+    names = summary.headline([name for name, variable in store.layout.variables.items() if not variable.along])
+    if names:
+        table = summary.medians(axes, {name: store.values(name)[np.ix_(*places)] for name in names})
+        Console(width=None if sys.stdout.isatty() else 200).print(table)
+
+
+def run_sweep(options: Options) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    spec = options.spec()
+    try:
+        outcome = execute(spec, options.resources(), options.device)
+    except KeyboardInterrupt:
+        print("interrupted. Finished cells are kept: run the same command to go on.", file=sys.stderr)
+        raise typer.Exit(130) from None
+    _print_medians(outcome.store, outcome.wanted)
+    counts = f"{outcome.computed:,} cells computed, {outcome.already:,} already done, {outcome.failed:,} failed"
+    print(f"{spec.store}: {counts}")
+    if outcome.failed:
+        print(*summary.reasons(AXES, outcome.store.failures), sep="\n", file=sys.stderr)
+        raise typer.Exit(1)
+
+
+def show_plan(options: Options) -> None:
+    spec, resources = options.spec(), options.resources()
+    study, old = resolve(spec, options.device), Store.find(locate(spec.store))
+    findings = corrections.review(old) if old else []
+    plan, schedule = plan_and_fit(study, old, resources.capacity)
+    for line in findings:
+        print(line)
+    print(f"store        {spec.store}")
+    print(f"cells to do  {plan.cells:,} of {plan.reach.sum():,}")
+    print(f"quantities   {', '.join(plan.layout.variables)}")
+    print(f"disk         {plan.disk / 1e6:,.2f} MB")
+    if schedule:
+        print(f"workers      {schedule.workers}")
+        print(f"peak memory  {schedule.peak / 1e9:,.2f} GB per worker, of {schedule.memory_limit / 1e9:,.2f} GB")
+        if schedule.card_peak:
+            print(f"GPU memory   {schedule.card_peak / 1e9:,.2f} GB per card")
+        print(f"rough time   {duration(2 + schedule.seconds / schedule.workers)}")

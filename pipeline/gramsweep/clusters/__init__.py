@@ -1,0 +1,1 @@
+"""Workers: local processes, a user's own cluster, or a batch queue's jobs."""

@@ -1,0 +1,11 @@
+from . import backend as backend
+from . import backpropagation as backpropagation
+from . import cores as cores
+from . import counts as counts
+from . import dense as dense
+from . import lanczos as lanczos
+from . import lapack as lapack
+from . import neighbours as neighbours
+from . import penalty as penalty
+from . import steps as steps
+from . import stored_tiles as stored_tiles

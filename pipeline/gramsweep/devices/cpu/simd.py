@@ -1,0 +1,172 @@
+"""Vector instructions that numba's loop vectoriser does not find, as portable LLVM vectors.
+
+A `line` is 512 bits, one cache line. LLVM splits it to fit whatever registers the CPU has.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+
+intrinsic: Any = extending.intrinsic  # its own type hint does not drop the typing context from calls
+
+LINE_WORDS = 8
+LINE_BITS = 64 * LINE_WORDS
+DOT_ROWS = 6  # their twelve half-line sums fill AVX2's registers
+PLANES = 16  # bits of each bit-sliced counter
+
+_INT16, _INT32, _INT64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
+
+
+def aligned(*shape: int, dtype: type) -> np.ndarray:
+    """Zeroed 64-bit entries that start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape)
+    entries: np.ndarray = np.zeros(size + LINE_WORDS, dtype)
+    skip = -entries.ctypes.data % 64 // 8
+    return entries[skip : skip + size].reshape(shape)
+
+
+def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, position: int) -> Any:
+    """The address of the flat element `arguments[position + 1]` of the array `arguments[position]`."""
+    array = context.make_array(signature.args[position])(context, builder, arguments[position])
+    offset = context.cast(builder, arguments[position + 1], signature.args[position + 1], types.int64)
+    return builder.gep(array.data, [offset])
+
+
+def _vector_at(builder: Any, pointer: Any, offset: Any, vector: Any) -> Any:
+    return builder.bitcast(builder.gep(pointer, [offset]), vector.as_pointer())
+
+
+def _spread(builder: Any, value: Any, vector: Any) -> Any:
+    first = builder.insert_element(vector(ir.Undefined), value, _INT32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT32, vector.count)(None))
+
+
+@intrinsic
+def bits_above(_: Any, values: Any, offset: Any, threshold: Any) -> Any:
+    """Pack `values.flat[offset + i] > threshold`, for 64 float32 values, into bit i of a word."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(ir.FloatType(), 64)
+        pointer = _pointer(context, builder, signature, arguments, 0)
+        loaded = builder.load(_vector_at(builder, pointer, _INT64(0), vector), align=4)
+        return builder.bitcast(builder.fcmp_ordered(">", loaded, _spread(builder, arguments[2], vector)), _INT64)
+
+    return types.uint64(values, offset, types.float32), generate
+
+
+@intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The position of the lowest set bit of a word, or 64."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(0))
+
+    return types.int64(types.uint64), generate
+
+
+@intrinsic
+def bit_count(_: Any, word: Any) -> Any:
+    """The number of set bits in a word."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return types.int64(types.uint64), generate
+
+
+@intrinsic
+def dot_lines(_: Any, out: Any, at: Any, rows: Any, first: Any, columns: Any, start: Any, d: Any, stride: Any) -> Any:
+    """Write the products of DOT_ROWS float64 rows with a line's worth of columns, all of d entries.
+
+    The rows begin at `rows.flat[first]`. The columns begin at `columns.flat[start]`, with a line for each
+    coordinate. Each row's products go to `out.flat[at]`, `stride` apart.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        target, left, right = (_pointer(context, builder, signature, arguments, i) for i in (0, 2, 4))
+        vector, (d, stride) = ir.VectorType(ir.DoubleType(), LINE_WORDS), arguments[6:]
+        sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(DOT_ROWS)]
+        with cgutils.for_range(builder, d) as loop:
+            line = builder.load(
+                _vector_at(builder, right, builder.mul(loop.index, _INT64(LINE_WORDS)), vector), align=8
+            )
+            for r, total in enumerate(sums):
+                entry = builder.load(builder.gep(left, [builder.add(builder.mul(d, _INT64(r)), loop.index)]))
+                term = builder.fmul(_spread(builder, entry, vector), line, flags=["contract"])
+                builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
+        for r, total in enumerate(sums):
+            slot = _vector_at(builder, target, builder.mul(stride, _INT64(r)), vector)
+            builder.store(builder.load(total), slot, align=8)
+
+    return types.void(out, at, rows, first, columns, start, types.int64, types.int64), generate
+
+
+def line_adder(count: int, subtract: bool) -> Any:
+    """An intrinsic that adds `count` lines of a table, bit by bit, to 512 counters, or takes them away.
+
+    The counters are bit-sliced: PLANES lines from `planes.flat[at]`, lowest bit first. The lines
+    begin at `table.flat[start + pick]`, for `count` picks from `picks.flat[first]`. A tree of
+    carry-save adders (Harley and Seal) takes in each line for about five logical operations.
+    """
+    depth = count.bit_length() - 1
+
+    def add_part(builder: Any, counters: Any, lines: Any, chosen: Any, vector: Any) -> None:
+        slots = [_vector_at(builder, counters, _INT64(LINE_WORDS * p), vector) for p in range(PLANES)]
+        flip = builder.not_ if subtract else lambda plane: plane  # a − b = ~(~a + b)
+        low = [flip(builder.load(slot, align=8)) for slot in slots[:depth]]
+        positions = iter(range(count))
+
+        def carry_into(level: int) -> Any:
+            if level == 0:
+                pick = builder.load(builder.gep(chosen, [_INT64(next(positions))]))
+                return builder.load(_vector_at(builder, lines, builder.zext(pick, _INT64), vector), align=8)
+            a, b = carry_into(level - 1), carry_into(level - 1)
+            held = low[level - 1]
+            half = builder.xor(a, b)
+            low[level - 1] = builder.xor(half, held)
+            return builder.or_(builder.and_(a, b), builder.and_(half, held))
+
+        carry = carry_into(depth)
+        for slot, plane in zip(slots, low, strict=False):
+            builder.store(flip(plane), slot, align=8)
+        for slot in slots[depth:]:
+            plane = builder.load(slot, align=8)
+            builder.store(builder.xor(plane, carry), slot, align=8)
+            carry = builder.and_(flip(plane), carry)
+
+    @intrinsic
+    def add_lines(_: Any, planes: Any, at: Any, table: Any, start: Any, picks: Any, first: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            counters, lines, chosen = (_pointer(context, builder, signature, arguments, i) for i in (0, 2, 4))
+            # One register's worth at a time: a whole line's tree would not fit in narrower registers.
+            features = context.codegen().magic_tuple()[2]
+            words = 8 if "+avx512f" in features else 4 if "+avx2" in features else 2
+            for word in range(0, LINE_WORDS, words):
+                part = [builder.gep(pointer, [_INT64(word)]) for pointer in (counters, lines)]
+                add_part(builder, part[0], part[1], chosen, ir.VectorType(_INT64, words))
+
+        return types.void(planes, at, table, start, picks, first), generate
+
+    return add_lines
+
+
+@intrinsic
+def add_counters(_: Any, totals: Any, offset: Any, planes: Any, at: Any) -> Any:
+    """Add the 64 signed counters of the word `planes.flat[at]` to int32s from `totals.flat[offset]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        target, words = (_pointer(context, builder, signature, arguments, i) for i in (0, 2))
+        narrow, wide = ir.VectorType(_INT16, 64), ir.VectorType(_INT32, 64)
+        value = narrow(None)
+        for p in reversed(range(PLANES)):
+            word = builder.load(builder.gep(words, [_INT64(LINE_WORDS * p)]))
+            minus_bit = builder.sext(builder.bitcast(word, ir.VectorType(ir.IntType(1), 64)), narrow)
+            value = builder.sub(builder.add(value, value), minus_bit)
+        slot = _vector_at(builder, target, _INT64(0), wide)
+        builder.store(builder.add(builder.load(slot, align=4), builder.sext(value, wide)), slot, align=4)
+
+    return types.void(totals, offset, planes, at), generate

@@ -1,0 +1,50 @@
+"""Sharing a worker's cores and memory among the tasks that run on its threads."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from ..clusters.workers import IDENTITY, insist
+from ..devices import cpu, load_backend
+from ..schedule.jobs import Job
+from .messages import Context
+
+_changed = threading.Condition()
+_running: list[tuple[float, float]] = []
+_limits_before: list[dict[str, int]] = []
+
+
+def _worker() -> Any:
+    from distributed import get_worker  # which a run in one process does without
+
+    return get_worker()
+
+
+@contextmanager
+def within_budget(context: Context, jobs: list[Job]) -> Iterator[None]:
+    """Wait until there is memory for these jobs, take the worker's device, and hold BLAS to its share of the cores.
+
+    BLAS's thread count belongs to the process, so the first task in sets it and the last out restores it.
+    """
+    if context.identity:  # a worker may be given a task before the driver has seen it join
+        insist(f"worker {_worker().address}", IDENTITY, context.identity)
+    budget, backend = context.budget, load_backend(context.problem.device)
+    need = max(job.family.memory for job in jobs), max(job.family.card_memory for job in jobs)
+    with _changed:
+        room = budget.memory, budget.card_memory
+        _changed.wait_for(lambda: not _running or (np.sum([*_running, need], axis=0) <= room).all())
+        if budget.threads and not _limits_before:
+            _limits_before.append(cpu.cores.set_blas_threads(budget.threads))
+        _running.append(need)
+    try:
+        with backend.using(int(_worker().name) if context.card_by_name else 0):
+            yield
+    finally:
+        with _changed:
+            _running.remove(need)
+            if _limits_before and not _running:
+                cpu.cores.set_blas_threads(_limits_before.pop())
+            _changed.notify_all()

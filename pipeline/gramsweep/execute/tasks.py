@@ -1,0 +1,153 @@
+"""The tasks of the graphs, which run on the workers."""
+
+import time
+from collections import deque
+from collections.abc import Iterator
+from fractions import Fraction
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from ..devices import Array
+from ..quantities.cell import Cell
+from ..quantities.family import Family, Kept, Network, PairKey, Series
+from ..schedule.jobs import Job, SeriesPlan
+from ..sweep.plan import CellPlan
+from .budget import within_budget
+from .messages import Context, Results
+
+_REPORT_EVERY = 1.0  # seconds; a long task sets finished cells aside for the driver this often
+_reports: dict[object, tuple[str, deque[Results]]] = {}  # of each running task, with its run
+
+
+def _family(context: Context, job: Job, kept: Kept) -> Family:
+    m = max(series.largest(job.family.d, "cosines").m for series in job.family.series)
+    return Family(context.problem, job.family.d, job.trial, m, kept)
+
+
+def _series(family: Family, plan: SeriesPlan) -> Series:
+    size = plan.largest(family.d)
+    return Series(family, plan.degree, plan.distributions, plan.largest(family.d, "counts").m or size.m, size.n)
+
+
+def _cells(
+    family: Family, job: Job, counts: dict[str, np.ndarray], pairs: dict[PairKey, Fraction]
+) -> Iterator[tuple[Network, CellPlan]]:
+    for plan in job.family.series:
+        series = _series(family, plan)
+        series.resume(_unpack(series, counts) if counts else {}, pairs)
+        for (n, distribution), group in groupby(plan.cells, lambda cell: (cell.n, cell.distribution)):
+            cells = list(group)
+            network = Network(series, distribution, n, min(cells[0].m, series.m))
+            for cell in cells:
+                yield network, cell
+
+
+def evaluate(
+    context: Context,
+    jobs: list[Job],
+    kept: Kept,
+    counts: dict[str, np.ndarray] | None = None,
+    pairs: dict[PairKey, Fraction] | None = None,
+) -> Results:
+    """Compute these jobs' cells. `counts` and `pairs` are sums made elsewhere, for a job with one n."""
+    results, fresh, reported = Results(), Results(), time.monotonic()
+    task, reports = object(), deque[Results]()
+    _reports[task] = context.run, reports
+    try:
+        with within_budget(context, jobs):
+            for job in jobs:
+                family = _family(context, job, kept)
+                for network, cell in _cells(family, job, counts or {}, pairs or {}):
+                    evaluate_cell(network, cell, job.position(cell), fresh)
+                    fresh.weights |= family.take_made()
+                    if time.monotonic() > reported + _REPORT_EVERY:
+                        results.absorb(fresh)  # a report may never be taken, so the result repeats it
+                        reports.append(fresh)
+                        fresh, reported = Results(), time.monotonic()
+    finally:
+        del _reports[task]
+    results.absorb(fresh)
+    return results
+
+
+def take_reports(run: str) -> list[Results]:
+    """The cells that this worker's tasks of a run have finished since it was last asked."""
+    taken = []
+    for owner, reports in list(_reports.values()):
+        while owner == run and reports:
+            taken.append(reports.popleft())
+    return taken
+
+
+def evaluate_cell(network: Network, cell: CellPlan, position: int, results: Results) -> None:
+    """A value beyond float64 fails its cell too, but the cell's other values are kept."""
+    try:
+        if cell.keeps_weights:
+            _ = network.W
+        values, beyond = Cell.of(network, cell.m).values(cell.names)
+    except Exception as error:
+        results.fail(position, error)
+    else:
+        for name, value in values.items():
+            results.add(name, position, value)
+        if beyond:
+            results.fail(position, beyond)
+
+
+def identity(context: Context) -> Context:
+    return context
+
+
+# The rest serve a job of one series, whose work is split.
+
+
+def make_weights(context: Context, job: Job) -> Kept:
+    """Make its whole W, for several tasks to share."""
+    with within_budget(context, [job]):
+        series = _series(_family(context, job, {}), job.family.series[0])
+        series.rows(series.distributions[0], 0, 0)
+        return series.family.take_made()
+
+
+def with_weights(results: Results, weights: Kept) -> Results:
+    """Send weights that `make_weights` made to the store, along with their cells."""
+    return Results(results.values, results.failures, weights)
+
+
+def count(context: Context, job: Job, kept: Kept, start: int, stop: int) -> dict[str, np.ndarray]:
+    """Co-activations over a stretch of weights: for each distribution, a packed lower triangle."""
+    with within_budget(context, [job]):
+        series = _series(_family(context, job, kept), job.family.series[0])
+        lower, to_host = np.tri(series.m, dtype=bool), series.family.backend.to_host
+        return {name: to_host(total)[lower] for name, total in series.count(start, stop).items()}
+
+
+def _unpack(series: Series, counts: dict[str, np.ndarray]) -> dict[str, Array]:
+    """The series' own totals. The sums may cover more distributions, and a larger m."""
+    lower, totals = np.tri(series.m, dtype=bool), {}
+    for name in series.distributions:
+        total = np.zeros(lower.shape)
+        total[lower] = counts[name][: series.m * (series.m + 1) // 2]
+        totals[name] = series.family.backend.xp.asarray(total)
+    return totals
+
+
+def pair(context: Context, job: Job, kept: Kept, start: int, stop: int) -> dict[PairKey, Fraction]:
+    """What a stretch of weights adds to each sum over pairs that the job's cells need."""
+    with within_budget(context, [job]):
+        series = _series(_family(context, job, kept), job.family.series[0])
+        keys = {
+            series.pair_key(cell.distribution, by_length)
+            for cell in job.family.cells
+            for by_length, step in [(True, "pair_total"), (False, "direction_pair_total")]
+            if step in cell.steps
+        }
+        return {key: series.pair(key, start, stop) for key in keys}
+
+
+def add(first: dict[Any, Any], second: dict[Any, Any]) -> dict[Any, Any]:
+    """Add the results of two `count` tasks, or of two `pair` tasks."""
+    with np.errstate(over="ignore"):  # the cell's own task refuses it, and names the cause
+        return {key: first[key] + second[key] for key in first}

@@ -1,0 +1,60 @@
+"""A law: how to draw inputs or weights, and what may be assumed of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Size(NamedTuple):
+    d: int
+    m: int
+    n: int
+    degree: int
+
+
+@dataclass(frozen=True)
+class Law:
+    """A law without `axes` is an endless sequence of rows, and `draw(source, start, stop)` gives any stretch of it.
+
+    A law with `axes` makes each W whole, as `draw(source, size)`; such weights are kept in the store.
+    """
+
+    name: str
+    draw: Callable[..., np.ndarray]
+    description: str = ""
+    facts: frozenset[str] = frozenset()  # what it guarantees, from quantities/facts.py. Nothing else is assumed
+    axes: tuple[str, ...] = ()  # what a whole W depends on, besides d and the trial
+    limit: str = "uniform"  # the weights whose closed form G takes
+    record: dict[str, Any] = field(default_factory=dict)  # by which a store knows it
+    same_as: dict[str, str] = field(default_factory=dict)  # the inputs' name -> the law that it then is
+    refusal: Callable[[str, Size], str | None] | None = None  # why it cannot serve the named inputs at this size
+    seconds: Callable[[Size], float] | None = None  # rough time to make W, where that is more than a draw
+    rows: np.ndarray | None = None  # a file's or an array's, which travel with it to each worker
+    training: Any = None  # for trained weights, their `Training`
+
+    @property
+    def unit_rows(self) -> bool:
+        return "unit_rows" in self.facts
+
+    @property
+    def carried(self) -> int:
+        """Bytes of data that travel with it."""
+        return (0 if self.rows is None else self.rows.nbytes) + (self.training.examples.carried if self.training else 0)
+
+
+def registering(
+    laws: dict[str, Law],
+) -> Callable[..., Callable[[Callable[..., np.ndarray]], Callable[..., np.ndarray]]]:
+    """A decorator that adds a function to `laws`, under its own name and described by its docstring."""
+
+    def law(*facts: str, **traits: Any) -> Callable[[Callable[..., np.ndarray]], Callable[..., np.ndarray]]:
+        def register(draw: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
+            description = " ".join((draw.__doc__ or "").split())
+            laws[draw.__name__] = Law(draw.__name__, draw, description, frozenset(facts), **traits)
+            return draw
+
+        return register
+
+    return law

@@ -1,0 +1,1 @@
+"""A kernel's matrix on some inputs, whole or in tiles, and the solvers that go with each."""

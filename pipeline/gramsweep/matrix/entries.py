@@ -1,0 +1,35 @@
+"""Statistics of a symmetric matrix's entries."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..devices import Array, Backend
+
+
+class EntryStats(NamedTuple):
+    """All are in multiples of `unit`, which keeps the powers within the range of floats."""
+
+    largest: float  # max |A_ij| over i > j, or 0
+    squares: float  # Σ A_ij² over i > j
+    fourths: float  # Σ A_ij⁴ over i > j
+    diagonal: float  # max |A_ii|
+    unit: float
+
+
+def row_stats(backend: Backend, block: Array, diagonal: int | None) -> Array:
+    """Those four figures for each row of a block, whose first row meets the diagonal at that column, if at all."""
+    xp, rows = backend.xp, abs(block)
+    on_diagonal = xp.zeros(len(rows))
+    if diagonal is not None:
+        on_diagonal = rows.diagonal(diagonal).copy()
+        rows[:, diagonal:] = xp.tril(rows[:, diagonal:], -1)
+    largest = rows.max(1)
+    rows *= rows
+    return xp.stack([largest, rows.sum(1), (rows * rows).sum(1), on_diagonal])
+
+
+def merged_stats(figures: np.ndarray) -> list[float]:
+    """The four figures of several rows, or of several parts of a matrix, taken together."""
+    largest, squares, fourths, diagonal = figures
+    return [float(largest.max()), float(squares.sum()), float(fourths.sum()), float(diagonal.max())]

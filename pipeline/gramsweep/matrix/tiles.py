@@ -1,0 +1,168 @@
+"""What workers do with tiles.
+
+The inputs are cut into panels of rows, and tile (i, j) is a kernel's block between two panels. A shard is some panels,
+each with its tiles up to the diagonal.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..devices import cpu, load_backend
+from ..model.inputs import Inputs
+from ..model.kernels import Kernel
+from .entries import merged_stats, row_stats
+from .preconditioner import NEIGHBOURS, regress
+
+
+class MatrixName(NamedTuple):
+    """One of a tiler's kernels, divided by `unit` so that its entries are of order 1."""
+
+    kernel: str
+    unit: float = 1.0
+
+
+class Tiler:
+    """Makes the tiles of some kernels on the unit rows X.
+
+    `kernel(name)` gives each. The one named "limit" stands for all in the preconditioner.
+    With `keep_signs`, all of them must be of one network. A tiler is pickled as its `recipe`, without its arrays.
+    """
+
+    def __init__(
+        self,
+        X: np.ndarray,
+        size: int,
+        dtype: str,
+        kernel: Callable[[str], Kernel],
+        keep_signs: bool,
+        recipe: Any = None,
+    ) -> None:
+        self.X, self.size, self.dtype, self.kernel, self._keep_signs = X, size, dtype, cache(kernel), keep_signs
+        self._panels: dict[int, Any] = {}
+        self._recipe = recipe
+
+    def __reduce__(self) -> Any:
+        return self._recipe
+
+    def inputs(self, i: int) -> Inputs:
+        """A panel's. They are made afresh, so that no cosines outlive their tile."""
+        backend, rows = load_backend("cpu"), self.X[i * self.size : (i + 1) * self.size]
+        if i not in self._panels:
+            self._panels[i] = backend.Panel(rows, partial(backend.cosines, rows), self._keep_signs)
+        return Inputs(backend, rows, self._panels[i])
+
+    def tile(self, name: MatrixName, i: int, j: int) -> tuple[np.ndarray, np.ndarray]:
+        """A whole tile, and its cosines, which are good only below the matrix's diagonal."""
+        x = self.inputs(i)
+        y = x if i == j else self.inputs(j)
+        tile = self.kernel(name.kernel).block(x, y)
+        if y is x:
+            cpu.dense.mirror(tile)
+        if name.unit != 1:
+            tile /= name.unit
+        return tile, x.cosines(y)
+
+
+@dataclass
+class Shard:
+    tiles: list[Any] = field(default_factory=list)  # of `cpu.stored_tiles.StoredTile`
+    neighbours: dict[int, np.ndarray] = field(default_factory=dict)  # by panel
+
+    def __sizeof__(self) -> int:
+        """Dask moves tasks to their data, and spills data, by this figure."""
+        return sum(tile.entries.nbytes for tile in self.tiles)
+
+
+def _lower_tiles(panels: list[int]) -> Iterator[tuple[int, int]]:
+    return ((i, j) for i in panels for j in range(i + 1))
+
+
+# These make tiles as they go: `Pool.over_panels` calls them.
+
+
+def build_shard(tiler: Tiler, panels: list[int], name: MatrixName) -> Shard:
+    """Make a shard's tiles, and find its inputs' neighbours on the way."""
+    shard, size = Shard(), tiler.size
+    for i in panels:
+        rows = np.arange(i * size, min((i + 1) * size, len(tiler.X)))
+        best, found = np.full((len(rows), NEIGHBOURS), -1.0), np.full((len(rows), NEIGHBOURS), -1)
+        for j in range(i + 1):
+            tile, cosines = tiler.tile(name, i, j)
+            cpu.neighbours.keep_nearest(cosines, i * size, j * size, best, found)
+            shard.tiles.append(cpu.stored_tiles.store(tile, i * size, j * size, tiler.dtype))
+        shard.neighbours[i] = np.c_[found, rows]
+    return shard
+
+
+def multiply_exactly(tiler: Tiler, panels: list[int], name: MatrixName, V: np.ndarray) -> np.ndarray:
+    size, store = tiler.size, cpu.stored_tiles.store
+    tiles = (store(tiler.tile(name, i, j)[0], i * size, j * size, "float64") for i, j in _lower_tiles(panels))
+    return cpu.stored_tiles.multiply(tiles, V)
+
+
+def part_of_stats(tiler: Tiler, panels: list[int], name: MatrixName) -> list[float]:
+    backend = load_backend("cpu")
+    rows = [row_stats(backend, tiler.tile(name, i, j)[0], 0 if i == j else None) for i, j in _lower_tiles(panels)]
+    return merged_stats(np.concatenate(rows, axis=1))
+
+
+def part_of_trace(tiler: Tiler, panels: list[int], kernel: str) -> float:
+    diagonal = tiler.kernel(kernel).diagonal
+    assert diagonal is not None
+    return sum(value for i in panels for value in diagonal(tiler.inputs(i)).tolist())
+
+
+def part_is_zero(tiler: Tiler, panels: list[int], kernel: str) -> bool:
+    return all(tiler.kernel(kernel).is_zero(tiler.inputs(i)) for i in panels)
+
+
+def map_rows(tiler: Tiler, panels: list[int], kernel: str, function: Callable[..., np.ndarray]) -> list[np.ndarray]:
+    """Each block of whole rows has about as many entries as a tile."""
+    backend, size, found = load_backend("cpu"), tiler.size, []
+    everything, height = Inputs(backend, tiler.X), max(1, size * size // len(tiler.X))
+    for i in panels:
+        bottom = min((i + 1) * size, len(tiler.X))
+        for top in range(i * size, bottom, height):
+            rows = Inputs(backend, tiler.X[top : min(top + height, bottom)])
+            found.append(function(tiler.kernel(kernel).block(rows, everything), top))
+    return found
+
+
+def padded_tile(tiler: Tiler, name: MatrixName, i: int, j: int, padding: float) -> np.ndarray:
+    """Any tile, filled out to full size as if the matrix went on as `padding` times the identity."""
+    if j > i:
+        return padded_tile(tiler, name, j, i, padding).T
+    tile, out = tiler.tile(name, i, j)[0], np.eye(tiler.size) * padding * (i == j)
+    out[: tile.shape[0], : tile.shape[1]] = tile
+    return out
+
+
+# These use tiles that are stored: `Pool.over_shards` calls them.
+
+
+def multiply(tiler: Tiler, shard: Shard, V: np.ndarray) -> np.ndarray:
+    return cpu.stored_tiles.multiply(shard.tiles, V)
+
+
+def multiply_roughly(tiler: Tiler, shard: Shard, V: np.ndarray) -> np.ndarray:
+    return cpu.stored_tiles.multiply_roughly(shard.tiles, V)
+
+
+def rounding(tiler: Tiler, shard: Shard) -> float:
+    """The most that an entry was moved. The two halves of a tile on the diagonal are rounded apart."""
+    return max(tile.step * (1 if tile.top != tile.left else 2) for tile in shard.tiles)
+
+
+def inverse_factor(tiler: Tiler, shard: Shard) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+    """For each panel, the columns and values of its rows of the preconditioner's factor."""
+    return {i: (near, regress(tiler.kernel("limit"), tiler.X, near)) for i, near in shard.neighbours.items()}
+
+
+def first_columns(tiler: Tiler, shard: Shard, start: int, stop: int) -> dict[int, np.ndarray]:
+    """Some columns of the first tile of each panel, by the row at which it starts."""
+    firsts = (tile for tile in shard.tiles if not tile.left)
+    return {tile.top: tile.rough(slice(start, stop)) * (1 if tile.top else 2) for tile in firsts}

@@ -1,0 +1,1 @@
+"""The network's kernels, at finite and infinite width."""

@@ -1,0 +1,128 @@
+"""Kernels: functions of two inputs, evaluated a block at a time.
+
+A whole matrix, a tile and a preconditioner's neighbourhood are all blocks. With k(x, y) the mean of σ′(w·x)σ′(w·y),
+G_n is ⟨x, y⟩·k over a network's n units, and G the same over infinitely many.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..devices import Array
+from ..scales import check_finite
+from .activation import Activation, Units
+from .coactivation import CoactivationSum, in_parts
+from .inputs import Inputs
+from .moments import kernel_peak
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """`block(x, y)` is a new array of its values. If y is x, the CPU fills only the lower triangle."""
+
+    block: Callable[[Inputs, Inputs], Array]
+    size: float | None  # about that of its largest entries; None if only computing them will tell
+    diagonal: Callable[[Inputs], Array] | None = None  # for a semidefinite kernel only: its values at (x_i, x_i)
+    max_rank: float = math.inf
+    # A matrix of at most `max_rank` rows with the same non-zero eigenvalues, in a lower triangle.
+    dual: Callable[[Inputs], Array] | None = None
+    # Whether a matrix that came out as zero truly is, and did not underflow.
+    is_zero: Callable[[Inputs], bool] = lambda x: True
+
+
+def _times_cosines(x: Inputs, y: Inputs, values: Array, divisor: float, out: Array) -> Array:
+    if y is x:
+        return x.backend.weigh(x.cosines(x), values, divisor, out)
+    np.multiply(values, x.cosines(y), out=out)
+    if divisor != 1:
+        out /= divisor
+    return out
+
+
+def cosine_kernel() -> Kernel:
+    """⟨x, y⟩. Its blocks alone are not new arrays, but the inputs' own."""
+    return Kernel(lambda x, y: x.cosines(y)[: len(x), : len(y)], 1.0, lambda x: x.backend.xp.ones(len(x)))
+
+
+def limit_kernel(d: int, degree: int, weights: str = "uniform", with_cosines: bool = True) -> Kernel:
+    """G, for `uniform` unit weights or the orthant's `matching` ones. Without the cosines it is k."""
+    peak = kernel_peak(d, degree)
+
+    def block(x: Inputs, y: Inputs) -> Array:
+        k = x.backend.kernel_matrix(x.X, y.X, x.cosines(y), degree)
+        if weights == "matching":  # remove the two orthants, of mass 2^−d, whose weights tell no inputs apart
+            k -= 2.0**-d
+            k /= 1 - 2.0 ** (1 - d)
+        if y is x:
+            k.ravel()[:: len(k) + 1] = peak
+        return _times_cosines(x, y, k, 1.0, k) if with_cosines else k
+
+    return Kernel(block, peak, lambda x: x.backend.xp.full(len(x), peak))
+
+
+def finite_kernel(
+    activation: Activation,
+    d: int,
+    n: int,
+    units: Callable[[], Iterable[Units]],
+    total: Callable[[], Array] | None = None,
+    with_cosines: bool = True,
+) -> Kernel:
+    """G_n, for a network of n units of which `units()` gives the living ones, in parts. Without the cosines it is k.
+
+    If the caller already keeps the sum over these units for the inputs that it will ask about, `total()` gives it.
+    """
+
+    def block(x: Inputs, y: Inputs) -> Array:
+        out = x.backend.xp.zeros((len(x), len(y)))
+        if total and y is x:
+            sums = total()
+        else:
+            sums, summing = out, CoactivationSum(activation, x, y, [out])
+            for part in units():
+                summing.add(part)
+            summing.finish()
+        if activation.degree > 1 and y is x:
+            check_finite("the Gram matrix", float(sums.diagonal()[: len(x)].max()))
+        return _times_cosines(x, y, sums, float(n), out) if with_cosines else sums[: len(x), : len(y)] / n
+
+    def slopes(x: Inputs) -> Iterator[Array]:
+        return (activation.slopes(x, *part) for block in units() for part in in_parts(block, 1024))
+
+    def diagonal(x: Inputs) -> Array:
+        with np.errstate(over="ignore"):  # the caller refuses it
+            return sum(((S * S).sum(axis=1) for S in slopes(x)), x.backend.xp.zeros(len(x))) / n
+
+    def dual(x: Inputs) -> Array:
+        """DDᵀ/n, where G_n = DᵀD/n and D has a row for each entry of each weight."""
+        xp = x.backend.xp
+        S = xp.concatenate([xp.zeros((0, len(x))), *(part.T for part in slopes(x))])
+        D = (xp.ascontiguousarray(S)[:, None, :] * xp.ascontiguousarray(x.X.T)).reshape(-1, len(x))
+        square = xp.zeros((max(len(D), 1),) * 2)
+        if len(D):
+            x.backend.add_outer(square, D)
+        square /= n
+        return square
+
+    def is_zero(x: Inputs) -> bool:
+        relu = Activation(1)  # whose slopes cannot underflow
+        return activation.degree == 1 or not any(
+            relu.slopes(x, *part).any() for block in units() for part in in_parts(relu.living(block.W), 1024)
+        )
+
+    return Kernel(block, 0.5 if activation.degree == 1 else None, diagonal, n * d, dual, is_zero)
+
+
+def difference_kernel(first: Kernel, second: Kernel, scale: float) -> Kernel:
+    """first − scale·second, where the two are of about the same size."""
+    assert second.size is not None
+
+    def block(x: Inputs, y: Inputs) -> Array:
+        difference = second.block(x, y)
+        difference *= -scale
+        difference += first.block(x, y)
+        return difference
+
+    return Kernel(block, scale * second.size)

@@ -1,0 +1,113 @@
+"""The variables that `analyze` gives and a store does not."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..model.activation import Activation
+from ..theory import bounds, culprits
+from .registry import ingredient, quantity
+
+_of_analysis = partial(quantity, role="analysis")
+_PAIRS = 10
+
+
+@_of_analysis("rank of G")
+def gram_rank_limit(eigenvalues_limit: np.ndarray) -> int:
+    """How many eigenvalues of G exceed m·eps·lambda_max_limit."""
+    return int(np.count_nonzero(eigenvalues_limit))
+
+
+@_of_analysis("condition number of G_n", limit=True)
+def condition_number(lambda_max: float, lambda_min: float) -> float:
+    """lambda_max / lambda_min. NaN if G_n is singular."""
+    return lambda_max / lambda_min if lambda_min else math.nan
+
+
+@ingredient()
+def neighbours(X: np.ndarray) -> culprits.Neighbours:
+    return culprits.neighbours(X, _PAIRS)
+
+
+@_of_analysis("closest pairs of inputs", dims=("pair", "member"))
+def closest_pairs(neighbours: culprits.Neighbours) -> np.ndarray:
+    """The row numbers, from 0, of the ten pairs of inputs at the smallest angles, closest first."""
+    return neighbours.pairs
+
+
+@_of_analysis("angles of the closest pairs", dims=("pair",))
+def closest_pair_angles(neighbours: culprits.Neighbours) -> np.ndarray:
+    """Their angles, in radians."""
+    return neighbours.angles
+
+
+@_of_analysis("duplicate inputs")
+def duplicates(neighbours: culprits.Neighbours) -> int:
+    """How many rows of X point the same way as an earlier row, to rounding. Any makes G singular."""
+    return len(neighbours.copies)
+
+
+@_of_analysis("rows of duplicate inputs", dims=("duplicate", "member"))
+def duplicate_rows(neighbours: culprits.Neighbours) -> np.ndarray:
+    """For each duplicate, the row that it repeats and its own."""
+    return neighbours.copies
+
+
+@_of_analysis("dead units")
+def dead_units(lengths: np.ndarray) -> int:
+    """How many rows of W are zero."""
+    return int(np.count_nonzero(lengths == 0))
+
+
+@_of_analysis("inactive units")
+def inactive_units(inactive_unit_rows: np.ndarray) -> int:
+    """How many units are active on no input, dead ones included."""
+    return len(inactive_unit_rows)
+
+
+@_of_analysis("rows of inactive units", dims=("inactive_unit",))
+def inactive_unit_rows(directions: np.ndarray, X: np.ndarray, activation: Activation) -> np.ndarray:
+    """Their row numbers in W."""
+    return culprits.inactive(directions, X, activation.active_at_kink)
+
+
+@_of_analysis("inactive inputs")
+def inactive_inputs(inactive_input_rows: np.ndarray) -> int:
+    """How many inputs activate no unit. Any makes G_n singular."""
+    return len(inactive_input_rows)
+
+
+@_of_analysis("rows of inactive inputs", dims=("inactive_input",))
+def inactive_input_rows(X: np.ndarray, directions: np.ndarray, activation: Activation) -> np.ndarray:
+    """Their row numbers in X."""
+    return culprits.inactive(X, directions, activation.active_at_kink)
+
+
+@_of_analysis("L2 discrepancy of random weights")
+def l2_discrepancy_random(n: int, d: int, degree: int) -> float:
+    """The root mean square of L2 over draws of n uniform unit weights."""
+    return bounds.l2_bound(n, d, degree, 1.0)  # at delta = 1 the bound has lost its tail term
+
+
+# `width_search` spans many cells, so `analyze` makes it and gives it to the cell.
+
+
+@_of_analysis("measured width of each trial", dims=("trial",))
+def width_trials(width_search: Any) -> np.ndarray:
+    """For each draw of uniform weights, a width at which lambda_min reaches half of its limit while the width
+    one step (19%) below does not. NaN if G is singular, or if width_searched is too narrow."""
+    return width_search.crossings
+
+
+@_of_analysis("measured width")
+def width_measured(width_trials: np.ndarray) -> float:
+    """The median of width_trials, the upper if there are two, with NaN counted as the widest."""
+    return np.sort(width_trials)[len(width_trials) // 2] if len(width_trials) else math.nan
+
+
+@_of_analysis("widest network searched")
+def width_searched(width_search: Any) -> float:
+    """Where the search for width_trials stops. NaN if none ran."""
+    return width_search.widest

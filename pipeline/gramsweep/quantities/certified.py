@@ -1,0 +1,87 @@
+"""What bounds rest on: measurements that are proved to lie on the side that a bound needs.
+
+An iteration can settle on the wrong eigenvalue, and only a factorisation shows that it has not. On tiles there is
+none, so each of these falls back on a weaker bound that needs no solver.
+"""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from ..devices import load_backend
+from ..matrix.dense import DenseMatrix
+from ..matrix.interface import TILE_PRECISION, margin
+from ..model.moments import kernel_peak
+from .registry import ingredient
+
+_by_factorisation = partial(ingredient, assumes={"whole_matrices"})
+
+
+@ingredient()
+def limit_allowance(scale: float, m: int, d: int, degree: int) -> float:
+    """More than rounding and the solvers' tolerance can move an eigenvalue of G."""
+    return margin(m) * scale * m * kernel_peak(d, degree)
+
+
+@ingredient()
+def allowance(limit_allowance: float, trace: float, m: int) -> float:
+    """The same, for G and G_n together."""
+    return limit_allowance + margin(m) * trace
+
+
+@ingredient(assumes={"tiled_matrices"}, otherwise=0.0)
+def precision() -> float:
+    """The relative error of eigenvalues, beyond rounding."""
+    return TILE_PRECISION
+
+
+@_by_factorisation(otherwise="bound_hadamard")
+def certified_lambda_min_limit(G: DenseMatrix, lambda_min_limit: float) -> float:
+    """G has no eigenvalue below this, less `limit_allowance`."""
+    return lambda_min_limit and G.certified_smallest()
+
+
+@_by_factorisation(otherwise="bound_weyl")
+def certified_lambda_min(G_n: DenseMatrix, lambda_min: float, allowance: float) -> float:
+    """G_n has no eigenvalue below this."""
+    return lambda_min and G_n.certified_smallest() - allowance
+
+
+@_by_factorisation(otherwise="bound_frobenius")
+def certified_deviation(difference: DenseMatrix, deviation: float) -> float:
+    """‖G_n − G‖₂ does not pass this, which is just above `deviation`."""
+    return difference.certified_norm()
+
+
+@_by_factorisation(otherwise="schur_bound")
+def certified_lambda_max_limit(G: DenseMatrix, lambda_max_limit: float) -> float:
+    """G has no eigenvalue above this, which is just above `lambda_max_limit`."""
+    return G.certified_norm()
+
+
+@ingredient()
+def schur_bound(cosine_norm: float, scale: float, d: int, degree: int) -> float:
+    """G is the entrywise product of two semidefinite matrices, so Schur's inequality puts its norm below this."""
+    return scale * kernel_peak(d, degree) * cosine_norm
+
+
+@ingredient()
+def cosine_norm(X: np.ndarray) -> float:
+    """‖XXᵀ‖₂ does not pass this. It comes from the smaller of XXᵀ and XᵀX, and so needs no tiles."""
+    backend, rows = load_backend("cpu"), X if len(X) < X.shape[1] else X.T
+    square = np.zeros((len(rows), len(rows)))
+    for left in range(0, rows.shape[1], 2048):  # each part is copied
+        backend.add_outer(square, rows[:, left : left + 2048])
+    return DenseMatrix.of_array(backend, square).certified_norm()
+
+
+@ingredient()
+def whitened_lambda_min(G_n: DenseMatrix, G: DenseMatrix, lambda_min_limit: float, m: int, n: int, d: int) -> float:
+    """The smallest eigenvalue of G^−½·G_n·G^−½, certified. NaN if G is singular."""
+    if lambda_min_limit == 0:
+        return math.nan
+    if n * d < m:
+        return 0.0
+    whitened = G_n.whitened_by(G)
+    return math.nan if whitened is None else whitened.certified_smallest()

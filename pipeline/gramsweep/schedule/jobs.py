@@ -1,0 +1,165 @@
+"""A family's cells, put in the order that reuses the most, with what they will cost.
+
+`FamilyPlan`, `SeriesPlan` and `CellPlan` say what a worker's `Family`, `Series` and `Cell` are to compute.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ..laws.law import Size
+from ..quantities.problem import Problem, WeightsKey
+from ..sweep.plan import CellPlan, Plan
+from .costs import Step, costly_steps, counting_seconds, drawing_seconds, pairing_seconds, training_bytes
+
+PROCESS_BYTES = 200e6  # an idle worker with its libraries and kernels loaded
+
+
+@dataclass(frozen=True)
+class SeriesPlan:
+    degree: int
+    distributions: tuple[str, ...]
+    cells: list[CellPlan]  # by n, then distribution, then descending m
+
+    def largest(self, d: int, step: str | None = None) -> Size:
+        """The largest m and n among the cells that take this step; zeros if none does."""
+        cells = [cell for cell in self.cells if step is None or step in cell.steps]
+        return Size(d, max((c.m for c in cells), default=0), max((c.n for c in cells), default=0), self.degree)
+
+
+@dataclass(frozen=True)
+class FamilyPlan:
+    """Every trial that lacks the same values shares one."""
+
+    d: int
+    series: list[SeriesPlan]
+    seconds: float
+    memory: float  # bytes at the peak, beyond the process and the files' data
+    card_memory: float  # and on the GPU
+
+    @property
+    def cells(self) -> list[CellPlan]:
+        return [cell for series in self.series for cell in series.cells]
+
+
+class Job(NamedTuple):
+    """A family's plan, for one trial."""
+
+    family: FamilyPlan
+    trial: int
+    base: int  # the family's flat position in the grid
+
+    def position(self, cell: CellPlan) -> int:
+        return self.base + cell.offset
+
+    def only(self, problem: Problem, cells: Iterable[CellPlan]) -> "Job":
+        """The same job, for other cells."""
+        return self._replace(family=plan_family(problem, self.family.d, cells))
+
+
+def jobs_of(plan: Plan) -> list[Job]:
+    """The costliest come first."""
+    jobs = []
+    for d, cells, bases in plan.missing:
+        family = plan_family(plan.study.problem, d, cells)
+        jobs += [Job(family, trial, base) for trial, base in bases.items()]
+    return sorted(jobs, key=lambda job: -job.family.seconds)
+
+
+def plan_family(problem: Problem, d: int, cells: Iterable[CellPlan]) -> FamilyPlan:
+    """Group cells into series. Two laws that draw mostly the same rows share one."""
+    cells = sorted(cells, key=lambda cell: (cell.degree, cell.n, cell.distribution, -cell.m))
+    alike = sorted({cell.distribution for cell in cells if "near_uniform" in cell.facts})[:2]
+    groups: dict[tuple[Any, ...], list[CellPlan]] = defaultdict(list)
+    for cell in cells:
+        weights = problem.weights_key(cell.distribution, 0, cell.size(d))
+        groups[cell.degree, None if cell.distribution in alike else weights].append(cell)
+    series = [
+        SeriesPlan(group[0].degree, tuple(sorted({cell.distribution for cell in group})), group)
+        for group in groups.values()
+    ]
+    return FamilyPlan(d, series, _seconds(problem, d, series), *_memory(problem, d, series))
+
+
+def weights_keys(problem: Problem, jobs: list[Job]) -> set[WeightsKey]:
+    """The weights of these jobs that the store keeps."""
+    return {
+        problem.weights_key(cell.distribution, job.trial, cell.size(job.family.d))
+        for job in jobs
+        for series in job.family.series
+        if problem.laws[series.distributions[0]].axes
+        for cell in series.cells
+        if cell.keeps_weights
+    }
+
+
+def occasion(problem: Problem, step: Step, cell: CellPlan) -> tuple[Any, ...]:
+    """A step is done once for all the cells of a family for which this is the same."""
+    if step.of_limit:
+        return step.name, cell.degree, cell.m, problem.laws[cell.distribution].limit
+    return step.name, *(getattr(cell, axis, None) for axis in step.axes)
+
+
+def _series_seconds(problem: Problem, d: int, series: SeriesPlan) -> float:
+    """Making the weights, and the sums over them."""
+    laws = [problem.laws[name] for name in series.distributions]
+    counted, paired = series.largest(d, "counts"), series.largest(d, "pairs")
+    seconds = counting_seconds(problem.device, counted) + len(laws) * pairing_seconds(problem.device, paired)
+    if laws[0].axes:
+        draws = any(cell.makes_weights for cell in series.cells)
+    else:
+        draws = bool(counted.n or paired.n or series.largest(d, "W").n)
+    return seconds + (sum(drawing_seconds(law, series.largest(d)) for law in laws) if draws else 0)
+
+
+def _seconds(problem: Problem, d: int, every_series: list[SeriesPlan]) -> float:
+    steps: dict[tuple[Any, ...], float] = {}
+    total = 1e-3
+    for series in every_series:
+        total += _series_seconds(problem, d, series)
+        for cell in series.cells:
+            total += 2e-5 * len(cell.names)
+            for step in costly_steps(cell.names, cell.facts):
+                size = cell.size(d)
+                if step.of_limit:
+                    size = size._replace(n=cell.m)  # wide enough to have full rank
+                elif step.name == "test_fit":
+                    size = size._replace(
+                        m=problem.laws[cell.distribution].training.examples.test_count(problem.inputs, cell.m)
+                    )
+                steps[occasion(problem, step, cell)] = step.cost.seconds_on(problem.device, size)
+    return total + sum(steps.values())
+
+
+def _memory(problem: Problem, d: int, every_series: list[SeriesPlan]) -> tuple[float, float]:
+    """Bytes on the host, and on the card."""
+    cells = [cell for series in every_series for cell in series.cells]
+    steps = {step.name: step for kind in {(c.names, c.facts) for c in cells} for step in costly_steps(*kind)}
+    costs = [step.cost for step in steps.values()]
+    laws = [(problem.laws[series.distributions[0]], series.largest(d)) for series in every_series]
+    m, n = max(series.largest(d, "cosines").m for series in every_series), max(cell.n for cell in cells)
+
+    limits = len({problem.laws[cell.distribution].limit for cell in cells})
+    matrices = sum(step.cost.held * (limits if step.of_limit else 1) for step in steps.values())
+    entries = 0.0  # of smaller arrays
+    if matrices:
+        matrices += max(cost.passing for cost in costs) + 0.15
+        entries += 3 * m * d + 1500 * m
+    if "cosine_norm" in steps:
+        entries += m * d + 3 * min(m, d) ** 2
+    if "counts" in steps:
+        together = max(len(series.distributions) for series in every_series)
+        matrices += 2 * (together - 1)
+        entries += 5 * together * min(n * d, max(1 << 20, 4096 * d))
+
+    copies = max([cost.whole_weights for cost in costs] + [0 if law.unit_rows else 4 for law, _ in laws])
+    kept_rows = sum(size.n for law, size in laws if law.axes)
+    rest = 8 * (entries + (copies * n + 3 * kept_rows) * (d + 1)) + 20e6
+    rest += max((training_bytes(law.training, size) for law, size in laws if law.training), default=0)
+    if problem.device == "cpu":
+        return 8 * matrices * m * m + rest, 0.0
+    # The card's solvers want room for two more matrices. Steps on the host copy theirs there.
+    copied = sum(2 * cost.held + 1 for cost in costs if cost.on_host and (cost.held or cost.tile_passes))
+    scratch = min(2e9, 20.0 * max(m, 4096 if "pairs" in steps else 0) * n)
+    return 8 * copied * m * m + 4 * rest, 8 * (matrices + (2 if matrices else 0)) * m * m + rest + scratch

@@ -1,0 +1,1 @@
+"""Formulas: the Mercer spectrum, the discrepancies and the bounds."""

@@ -1,0 +1,1 @@
+"""Networks trained by SGD, as a law of weights."""

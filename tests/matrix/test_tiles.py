@@ -1,0 +1,245 @@
+"""Matrices spread over the workers, against the dense path."""
+
+import os
+import signal
+from functools import partial
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import xarray as xr
+from distributed import Client
+from rich.console import Console
+from scipy.sparse import csr_array
+
+import gramsweep
+import slow
+from gramsweep.api.analyze import analysis
+from gramsweep.clusters.connect import Connection
+from gramsweep.clusters.resources import Resources
+from gramsweep.devices import cpu
+from gramsweep.devices.cpu import stored_tiles
+from gramsweep.execute.pools import ClusterPool
+from gramsweep.matrix import davidson, preconditioner
+from gramsweep.matrix.davidson import Davidson
+from gramsweep.matrix.tiles import MatrixName, Tiler
+from gramsweep.model.activation import Activation
+from gramsweep.model.kernels import difference_kernel, finite_kernel, limit_kernel
+from gramsweep.quantities.facts import USUAL_FACTS
+from gramsweep.quantities.registry import stored
+from gramsweep.report import findings
+from gramsweep.schedule.costs import needs_whole_matrix
+from gramsweep.sweep.spec import Analysis
+from running import planned, run
+
+EXTREMES = ["lambda_min", "lambda_min_error", "lambda_max", "lambda_min_limit", "lambda_min_limit_error"]
+ON_TILES = [name for name, q in stored().items() if q.group != "training" and not needs_whole_matrix(name, USUAL_FACTS)]
+WEAKER = ["bound_weyl", "bound_chernoff", "width_sufficient", "bound_bernstein"]  # for want of a factorisation
+
+
+def both(sweep, placement="rounded tiles", **resources):
+    """Run a sweep densely, and then on tiles."""
+    return run(sweep, "dense.zarr"), run(sweep, "tiled.zarr", placement=placement, **resources)
+
+
+def assert_extremes_agree(dense, found):
+    assert (found.status == 1).all()
+    for name in "lambda_min", "lambda_min_limit":
+        rounding = found.m * np.finfo(float).eps * found.lambda_max
+        assert (abs(found[name] - dense[name]) <= found[f"{name}_error"] + dense[f"{name}_error"]).all()
+        assert (found[f"{name}_error"] <= np.maximum(1e-6 * found[name], 1.01 * rounding)).all()
+    xr.testing.assert_allclose(found.lambda_max, dense.lambda_max, rtol=1e-6, atol=0)
+
+
+@pytest.mark.parametrize("kind", ["gram", "limit", "difference"])
+@pytest.mark.parametrize(("degree", "subgradient", "keep"), [(1, 0, True), (1, 0.5, False), (3, 0, True)])
+def test_tiles_are_blocks_of_the_dense_matrix(kind, degree, subgradient, keep):
+    rng = np.random.default_rng(0)
+    X, W = slow.unit(rng.integers(1, 4, (330, 3)) * rng.choice([-1, 1], (330, 3))), rng.integers(-2, 3, (700, 3)) * 1.0
+    activation, limit = Activation(degree, subgradient), limit_kernel(3, degree)
+    gram = finite_kernel(activation, 3, len(W), lambda: map(activation.living, [W[:123], W[123:]]))
+    kernels = {"gram": gram, "limit": limit, "difference": difference_kernel(gram, limit, 2.0)}
+    tiler = Tiler(X, 128, "float64", kernels.get, keep)
+    G_n, G = slow.gram(X, W, degree, subgradient), slow.limit(X, degree)
+    expected = {"gram": G_n, "limit": G, "difference": G_n - 2 * G}[kind]
+    made = [(128 * i, 128 * j, tiler.tile(MatrixName(kind), i, j)[0]) for i in range(3) for j in range(i + 1)]
+    for top, left, tile in made:
+        np.testing.assert_allclose(tile, expected[top : top + 128, left : left + 128], atol=1e-13 * G_n.max())
+    V = rng.standard_normal((2, len(X)))
+    product = stored_tiles.multiply([stored_tiles.store(tile, top, left, "float64") for top, left, tile in made], V)
+    np.testing.assert_allclose(product, V @ expected, atol=1e-12 * G_n.max())
+
+
+def test_rounding_is_unbiased_even_when_every_entry_is_alike():
+    tile = np.full((500, 500), 0.3)
+    tile[0, 0] = 1
+    rounded = stored_tiles.store(tile, 500, 0, "int32")
+    errors = (rounded.entries * rounded.unit - tile) / rounded.step
+    assert abs(errors).max() < 1
+    assert abs(errors.mean()) < 5 * 0.5 / 500
+    assert np.linalg.norm(errors, 2) < 2 * 0.5 * np.sqrt(500) * 1.1  # as for independent errors
+    assert np.array_equal(stored_tiles.store(tile, 500, 0, "int32").entries, rounded.entries)
+
+
+def solved(A, dtype, rough_inverse):
+    """The solver's estimate for a matrix held as one tile, and how many products and exact passes it took."""
+    calls, tile = [], stored_tiles.store(A, 0, 0, dtype)
+
+    def product(V):
+        calls.append("held")
+        return stored_tiles.multiply([tile], V)
+
+    def exact(V):
+        calls.append("exact")
+        return V @ A
+
+    solver = Davidson(len(A), np.linalg.norm(A, 2), product, 2 * tile.step, exact)
+    return solver.iterate(rough_inverse), calls.count("held"), calls.count("exact")
+
+
+@pytest.mark.parametrize(("d", "passes"), [(2, 1), (30, 0)])
+def test_an_exact_pass_is_made_only_if_rounding_could_matter(d, passes):
+    A = slow.limit(slow.unit(np.random.default_rng(d).standard_normal((300, d))))
+    inverse, values = np.linalg.inv(A), np.linalg.eigvalsh(A)
+    found, _, made = solved(A, "int32", lambda R: R @ inverse)
+    assert made == passes
+    assert abs(found.value - values[0]) <= found.error + np.sqrt(len(A)) * np.finfo(float).eps * values[-1]
+    assert found.error <= max(1e-6 * values[0], len(A) * np.finfo(float).eps * values[-1])
+
+
+@pytest.mark.parametrize("dtype", ["int32", "float64"])
+def test_balancing_saves_steps_and_changes_no_value(monkeypatch, dtype):
+    X = slow.unit(np.abs(np.random.default_rng(0).standard_normal((900, 12))))
+    A, best, near = gramsweep.gram_limit(X), np.full((900, 6), -1.0), np.full((900, 6), -1)
+    cpu.neighbours.keep_nearest(X @ X.T, 0, 0, best, near)
+    near = np.c_[near, np.arange(900)]
+    entries = preconditioner.regress(limit_kernel(12, 1), X, near).ravel()
+    factor = csr_array((entries, np.maximum(near, 0).ravel(), 7 * np.arange(901)), A.shape)
+    tile, expected, steps = stored_tiles.store(A, 0, 0, dtype), np.linalg.eigvalsh(A)[0], []
+    for lots in [], [2 * tile.rough(slice(start, start + 64)).T for start in (0, 64, 128)]:
+        rough_inverse = preconditioner.balanced(factor, lots, partial(stored_tiles.multiply_roughly, [tile]))
+        found, products, _ = solved(A, dtype, rough_inverse)
+        assert found.value == pytest.approx(expected, rel=1e-6)
+        steps.append(products)
+    assert steps[1] < 0.8 * steps[0]
+
+
+def test_every_variable_that_tiles_offer():
+    dense, found = both({"quantities": ON_TILES, "grid": {"d": 12, "m": 301, "n": 2000}}, "tiles")
+    assert_extremes_agree(dense, found)
+    same = [name for name in dense.data_vars if name not in WEAKER and not name.endswith("_error")]
+    xr.testing.assert_allclose(found[same], dense[same], rtol=2e-6, atol=1e-12)
+    assert abs(found.lambda_min - dense.lambda_min) < 1e-12 * dense.lambda_max
+    assert found.bound_weyl.item() == pytest.approx((found.bound_hadamard - found.bound_frobenius).item(), rel=1e-5)
+    assert dense.bound_bernstein < found.bound_bernstein < 2 * dense.bound_bernstein
+    assert found.bound_chernoff <= found.lambda_min
+    assert found.width_sufficient > dense.width_sufficient
+
+
+@pytest.mark.parametrize(
+    "sweep",
+    [
+        {"inputs": "orthant", "grid": {"d": 3, "m": 500, "n": 30_000, "distribution": "matching"}},
+        {"grid": {"d": 6, "m": 280, "n": [40, 900], "degree": 2, "distribution": "ragged"}},
+    ],
+)
+def test_rounded_tiles_agree_with_the_dense_path(sweep, monkeypatch):
+    monkeypatch.setattr(preconditioner, "COLUMNS", 8)  # so that matrices this small are balanced too
+    monkeypatch.setattr(preconditioner, "_WORTH", 0)
+    own = {"ragged": {"sampler": "samplers:ragged"}}
+    assert_extremes_agree(*both(sweep | {"quantities": EXTREMES, "distributions": own}))
+
+
+def test_duplicate_rows_give_zero():
+    X = np.random.default_rng(0).standard_normal((400, 5))
+    X[390] = 3 * X[7]
+    np.save("X.npy", X)
+    _, found = both({"inputs": {"path": "X.npy"}, "quantities": EXTREMES, "grid": {"m": 400, "n": 3000}})
+    assert found.lambda_min == found.lambda_min_limit == 0
+
+
+@pytest.mark.parametrize("workers", [None, pytest.param(2, marks=pytest.mark.drill)])
+def test_a_stalled_solve_falls_back_to_cholesky(monkeypatch, workers):
+    monkeypatch.setattr(davidson, "_MOST_STEPS", 2)
+    dense, found = both(
+        {"quantities": EXTREMES, "grid": {"d": 4, "m": 300, "n": [100, 5000], "distribution": "antipodal"}},
+        workers=workers,
+    )
+    assert_extremes_agree(dense, found)
+    # 50 pairs of opposite units span 51·4 < 300 dimensions, although nd > m.
+    assert (found.lambda_min > 0).values.ravel().tolist() == [False, True]
+
+
+@pytest.mark.drill
+def test_a_worker_lost_mid_solve_costs_only_time(monkeypatch):
+    product, calls = ClusterPool.over_shards, []
+
+    def sabotaged(self, *arguments):
+        calls.append(arguments)
+        if len(calls) == 30:
+            os.kill(min(self.client.run(os.getpid).values()), signal.SIGKILL)
+        return product(self, *arguments)
+
+    monkeypatch.setattr(ClusterPool, "over_shards", sabotaged)
+    assert_extremes_agree(*both({"quantities": EXTREMES, "grid": {"d": 5, "m": 400, "n": 3000}}, workers=2))
+    assert len(calls) > 30
+
+
+@pytest.mark.drill
+def test_a_users_cluster_keeps_tiles_in_place_and_outlives_a_worker(monkeypatch):
+    sweep = {"quantities": EXTREMES, "grid": {"d": 5, "m": 700, "n": 3000}}
+    dense = run(sweep, "dense.zarr")
+    product, holders = ClusterPool.over_shards, []
+
+    def watched(self, *arguments):
+        result = product(self, *arguments)
+        holders.append([list(workers) for workers in self.client.who_has(list(self._stored.values())).values()])
+        if len(holders) == 30:
+            self.client.retire_workers(holders[-1][0])  # and none takes its place
+        return result
+
+    monkeypatch.setattr(ClusterPool, "over_shards", watched)
+    with Client(n_workers=2, threads_per_worker=2, dashboard_address="127.0.0.1:0", set_as_default=False) as client:
+        assert_extremes_agree(dense, run(sweep, "own.zarr", client, placement="rounded tiles"))
+    assert all(len(workers) == 1 for shards in holders for workers in shards)
+    assert [len({workers[0] for workers in holders[at]}) for at in (29, -1)] == [2, 1]
+
+
+def test_a_queue_is_tended_while_tiles_wait_for_workers():
+    workers = {}
+    crew = SimpleNamespace(slots=lambda: workers.update({len(workers): 1}))  # each look brings a worker
+    Connection(SimpleNamespace(nthreads=lambda: workers), crew, succession=60).await_workers(2)
+    assert len(workers) == 2
+
+
+def scheduled(quantities, m, memory):
+    sweep = {"quantities": quantities, "grid": {"d": 10, "m": m, "n": 1000}}
+    return planned(sweep, 2, memory)[1]
+
+
+def test_the_planner_switches_by_itself():
+    fitted = scheduled(["lambda_min", "l2_discrepancy"], [1000, 20_000], "1.5GB")
+    assert [(unit.m, unit.dtype) for unit in fitted.tiled] == [(20_000, "int32")]
+    assert fitted.peak < 1.5e9
+    left = {(c.m, c.names) for unit in fitted.units for job in unit.jobs for c in job.family.cells}
+    assert left == {(1000, ("lambda_min", "l2_discrepancy")), (20_000, ("l2_discrepancy",))}
+
+
+def test_whole_spectra_are_refused_with_a_line_that_works():
+    with pytest.raises(gramsweep.InputError, match=r'quantities = \["lambda_min", "deviation"\]'):
+        scheduled(["eigenvalues", "lambda_min", "deviation"], 20_000, "1.5GB")
+    with pytest.raises(gramsweep.InputError, match="even with its matrices spread"):
+        scheduled("lambda_min", 10**6, "1.5GB")
+
+
+@pytest.mark.parametrize("in_process", [True, pytest.param(False, marks=pytest.mark.drill)])
+def test_analyze_takes_to_tiles_when_memory_is_short(in_process, capsys):
+    rng = np.random.default_rng(0)
+    X, W = rng.standard_normal((520, 4)), rng.standard_normal((3000, 4))
+    dense = gramsweep.analyze(X, W, trials=0)
+    found = analysis(X, W, Analysis(), "cpu", False, Resources(in_process=in_process, placement="tiles"))
+    assert {"eigenvalues", "gram_rank", "width_measured"} <= set(found.omitted.split())
+    names = ["lambda_min", "lambda_min_limit", "lambda_max", "deviation", "l2_discrepancy", "closest_pairs"]
+    xr.testing.assert_allclose(found[names], dense[names], rtol=1e-6, atol=0)
+    Console().print(*findings.as_tables(found))
+    assert "Left out" in capsys.readouterr().out
