@@ -12,7 +12,7 @@ import dask
 import numpy as np
 import pytest
 import xarray as xr
-from distributed import Client, LocalCluster
+from distributed import Client, KilledWorker, LocalCluster
 
 import gramsweep
 import slow
@@ -21,7 +21,7 @@ from gramsweep import bundled
 from gramsweep.clusters import connect, jobfile, queue
 from gramsweep.execute import driver, tasks
 from gramsweep.schedule import split
-from running import run
+from running import planned, run
 
 LOOPBACK = "--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"
 THREADS = {"processes": False, "host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
@@ -213,3 +213,14 @@ def test_a_bad_cluster_file_is_refused_before_anything_is_made(text, options, wo
     with pytest.raises(gramsweep.InputError, match=words):
         gramsweep.run("quickstart", cluster="c.toml", **options)
     assert os.listdir() == ["c.toml"]
+
+
+def test_a_local_cluster_is_not_closed_while_it_restarts_a_worker(monkeypatch):
+    present, close = [], Client.__exit__
+    monkeypatch.setattr(
+        Client, "__exit__", lambda client, *error: (present.append(len(client.nthreads())), close(client, *error))[1]
+    )
+    _, schedule = planned({"grid": {"d": 3, "m": 6, "n": 6}}, workers=1)
+    with connect.local(schedule) as connection, pytest.raises(KilledWorker):
+        connection.client.submit(os._exit, 1).result()
+    assert present == [1]

@@ -6,7 +6,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import InputError
@@ -122,7 +122,11 @@ def local(schedule: Schedule) -> Iterator[Connection]:
         ) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
-        yield Connection(client, None)
+        connection = Connection(client, None)
+        yield connection
+        # Dask raises, and leaves a process behind, if it closes a worker that it is just restarting.
+        with suppress(TimeoutError):
+            client.wait_for_workers(schedule.workers, timeout=connection.succession)
 
 
 @contextmanager
