@@ -5,7 +5,7 @@ import sys
 from gramsweep.grid import AXES
 from gramsweep.laws.weights import LAWS
 from gramsweep.quantities.facts import USUAL_FACTS
-from gramsweep.quantities.registry import DEFAULT, recipe, stored
+from gramsweep.quantities.registry import DEFAULT, GIVEN, QUANTITIES, recipe, stored
 
 
 def row(*cells: object) -> str:
@@ -51,4 +51,19 @@ lines += [
 for name, law in LAWS.items():
     prefix = "made afresh, and kept in the store" if law.axes else "a prefix"
     lines.append(row(f"`{name}`", law.description, "own" if "own_limit" in law.facts else "reference", prefix))
+
+by_file: dict[str, list[str]] = {"registry": list(GIVEN)}
+for q in QUANTITIES.values():
+    if q.role == "ingredient":
+        by_file.setdefault(q.compute.__module__.rpartition(".")[2], []).append(q.name)
+lines += [
+    "",
+    "## Ingredients",
+    "",
+    "These are not stored. [A new quantity](design.md#adding-a-quantity) may take them as parameters.",
+    "",
+    row("Described in `quantities/`", "Names"),
+    "|---|---|",
+    *(row(f"`{file}.py`", code(names)) for file, names in by_file.items()),
+]
 sys.stdout.buffer.write("\n".join([*lines, ""]).encode())

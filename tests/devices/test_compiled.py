@@ -23,7 +23,7 @@ def test_a_change_to_a_called_function_leaves_no_stale_machine_code():
         print(backend.pair_sum(np.eye(2), np.ones(2), 1, 0))
     """
 
-    def result():
+    def result(code=code):
         settings = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
         return float(subprocess.run([sys.executable, "-c", code], capture_output=True, check=True, env=settings).stdout)
 
@@ -32,3 +32,12 @@ def test_a_change_to_a_called_function_leaves_no_stale_machine_code():
     source = Path(package, "devices/cpu/limit.py")
     source.write_text(source.read_text().replace("turn = 0.25 - angle", "turn = 0.375 - angle"))
     assert result() == 1 / 64
+
+    # A process that outlives an edit runs the old code, and must not file that under the new sources.
+    outlives = f"""if True:
+        import pathlib, gramsweep.devices.cpu.pairs
+        source = pathlib.Path({str(source)!r})
+        source.write_text(source.read_text().replace("turn = 0.375 - angle", "turn = 0.3125 - angle"))
+    """
+    assert result(outlives.rstrip() + "\n" + code) == 1 / 64
+    assert result() == 9 / 256

@@ -51,17 +51,17 @@ def assert_extremes_agree(dense, found):
     xr.testing.assert_allclose(found.lambda_max, dense.lambda_max, rtol=1e-6, atol=0)
 
 
-@pytest.mark.parametrize("kind", ["gram", "limit", "difference"])
+@pytest.mark.parametrize("kind", ["G_n", "G_unit", "difference"])
 @pytest.mark.parametrize(("degree", "subgradient", "keep"), [(1, 0, True), (1, 0.5, False), (3, 0, True)])
 def test_tiles_are_blocks_of_the_dense_matrix(kind, degree, subgradient, keep):
     rng = np.random.default_rng(0)
     X, W = slow.unit(rng.integers(1, 4, (330, 3)) * rng.choice([-1, 1], (330, 3))), rng.integers(-2, 3, (700, 3)) * 1.0
     activation, limit = Activation(degree, subgradient), limit_kernel(3, degree)
     gram = finite_kernel(activation, 3, len(W), lambda: map(activation.living, [W[:123], W[123:]]))
-    kernels = {"gram": gram, "limit": limit, "difference": difference_kernel(gram, limit, 2.0)}
+    kernels = {"G_n": gram, "G_unit": limit, "difference": difference_kernel(gram, limit, 2.0)}
     tiler = Tiler(X, 128, "float64", kernels.get, keep)
     G_n, G = slow.gram(X, W, degree, subgradient), slow.limit(X, degree)
-    expected = {"gram": G_n, "limit": G, "difference": G_n - 2 * G}[kind]
+    expected = {"G_n": G_n, "G_unit": G, "difference": G_n - 2 * G}[kind]
     made = [(128 * i, 128 * j, tiler.tile(MatrixName(kind), i, j)[0]) for i in range(3) for j in range(i + 1)]
     for top, left, tile in made:
         np.testing.assert_allclose(tile, expected[top : top + 128, left : left + 128], atol=1e-13 * G_n.max())

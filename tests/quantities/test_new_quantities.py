@@ -6,7 +6,8 @@ import xarray as xr
 
 import gramsweep
 import slow
-from gramsweep.grid import Dimension
+from gramsweep.execute import tasks
+from gramsweep.grid import EIGEN_INDEX, Dimension
 from gramsweep.quantities import QUANTITIES
 from gramsweep.quantities.registry import ingredient, quantity
 from running import PLACEMENTS, run
@@ -115,3 +116,62 @@ def test_a_misspelt_need_or_fact_is_named_before_any_work(tmp_path):
     with pytest.raises(LookupError, match="Did you mean 'iid'"):
         ingredient(assumes={"idd"})(lambda: 0)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_limit_is_of_G_whatever_the_order_of_registering():
+    @quantity("doubled spread", limit=True)
+    def doubled(top_share):
+        return 2 * top_share
+
+    @quantity("share of the largest", limit=True)
+    def top_share(G_n):
+        return np.linalg.norm(G_n.to_array(), 2) / G_n.trace()
+
+    for cell, _, *spectra in cells(run(SWEEP, quantities=["doubled", "doubled_limit"])):
+        expected = [2 * values[0] / values.sum() for values in spectra]
+        assert [cell.doubled, cell.doubled_limit] == pytest.approx(expected, rel=1e-10)
+
+
+def test_a_limit_cannot_rest_on_G_n():
+    @quantity("nullity of G_n", limit=True)
+    def nullity(gram_rank, m):
+        return m - gram_rank
+
+    with pytest.raises(LookupError, match="nullity_limit needs gram_rank, which is of G_n"):
+        run(SWEEP, quantities="nullity_limit")
+
+
+def test_declarations_that_would_change_or_share_other_values_are_refused():
+    def trace(m): ...
+    def delta(m): ...
+    def total(network): ...
+
+    for function, message in (trace, "is taken"), (delta, "is taken"), (total, "must declare the axes"):
+        with pytest.raises(ValueError, match=message):
+            ingredient()(function)
+
+
+@pytest.mark.parametrize(
+    ("along", "value"), [(None, np.ones(2)), (None, None), (EIGEN_INDEX, np.ones(51)), (EIGEN_INDEX, 1.0)]
+)
+def test_a_value_of_the_wrong_shape_fails_its_cell_by_name(along, value):
+    @quantity("mistake", along=along)
+    def mistake(lambda_max):
+        return value
+
+    with pytest.warns(UserWarning, match="mistake must return a"):
+        assert run(SWEEP, quantities="mistake").mistake.isnull().all()
+
+
+def test_ctrl_c_keeps_the_cells_that_a_run_in_this_process_has_finished(monkeypatch):
+    monkeypatch.setattr(tasks, "_REPORT_EVERY", -1.0)
+
+    @quantity("width")
+    def width(n):
+        if n == 3:
+            raise KeyboardInterrupt
+        return float(n)
+
+    with pytest.raises(KeyboardInterrupt):
+        run({"grid": {"d": 3, "m": 5, "n": [1, 2, 3]}}, quantities="width")
+    np.testing.assert_equal(xr.open_zarr("sweep.zarr").width.values.ravel(), [1, 2, np.nan])

@@ -8,13 +8,17 @@ from dask.task_spec import DataNode
 from ..matrix.tiled import OwnPool
 from ..schedule.fit import Schedule
 from .graphs import graphs_of
-from .messages import Context
+from .messages import Context, Results
 from .recorder import Recorder
 from .tiled_cells import run_tiled
 
 
 def run_in_process(schedule: Schedule, recorder: Recorder) -> None:
-    context = Context(recorder.problem, schedule.budget)
+    def report(results: Results) -> None:
+        recorder.record(results)
+        recorder.flush_if_due()
+
+    context = Context(recorder.problem, schedule.budget, report=report)
     try:
         for unit in schedule.units:
             carried: dict[Any, DataNode] = {}

@@ -1,5 +1,6 @@
 """What passes between the driver and the workers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +18,7 @@ class Context:
     run: str = ""  # tells its tasks from those of other runs on the same workers
     identity: str | None = None  # the driver's installation, unless the workers are forked from it
     card_by_name: bool = False  # workers are named 0, 1, … after their GPUs; otherwise each takes the first it sees
+    report: Callable[["Results"], None] | None = None  # takes finished cells at once, if tasks run in the driver
 
 
 @dataclass

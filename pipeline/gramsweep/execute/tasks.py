@@ -55,6 +55,7 @@ def evaluate(
     results, fresh, reported = Results(), Results(), time.monotonic()
     task, reports = object(), deque[Results]()
     _reports[task] = context.run, reports
+    report = context.report or reports.append
     try:
         with within_budget(context, jobs):
             for job in jobs:
@@ -64,7 +65,7 @@ def evaluate(
                     fresh.weights |= family.take_made()
                     if time.monotonic() > reported + _REPORT_EVERY:
                         results.absorb(fresh)  # a report may never be taken, so the result repeats it
-                        reports.append(fresh)
+                        report(fresh)
                         fresh, reported = Results(), time.monotonic()
     finally:
         del _reports[task]
@@ -86,7 +87,9 @@ def evaluate_cell(network: Network, cell: CellPlan, position: int, results: Resu
     try:
         if cell.keeps_weights:
             _ = network.W
-        values, beyond = Cell.of(network, cell.m).values(cell.names)
+        computed = Cell.of(network, cell.m)
+        values, beyond = computed.values(cell.names)
+        computed.check_storable(values)
     except Exception as error:
         results.fail(position, error)
     else:

@@ -114,6 +114,10 @@ class DenseMatrix:
         cpu.dense.mirror(A)
         return [function(A[: self.rows, : self.rows], 0)]
 
+    def to_array(self) -> np.ndarray:
+        """Its entries, in a new symmetric array on the host."""
+        return self._scale * self.map_rows(lambda rows, first: rows)[0]
+
     def eigenvalues(self) -> np.ndarray:
         """The whole spectrum of a semidefinite matrix, descending. Any at or below m·eps·`norm()` is 0."""
         return self._scale * self._spectrum()

@@ -28,7 +28,7 @@ class MatrixName(NamedTuple):
 class Tiler:
     """Makes the tiles of some kernels on the unit rows X.
 
-    `kernel(name)` gives each. The one named "limit" stands for all in the preconditioner.
+    `kernel(name)` gives each. The one named "G_unit" stands for all in the preconditioner.
     With `keep_signs`, all of them must be of one network. A tiler is pickled as its `recipe`, without its arrays.
     """
 
@@ -159,7 +159,7 @@ def rounding(tiler: Tiler, shard: Shard) -> float:
 
 def inverse_factor(tiler: Tiler, shard: Shard) -> dict[int, tuple[np.ndarray, np.ndarray]]:
     """For each panel, the columns and values of its rows of the preconditioner's factor."""
-    return {i: (near, regress(tiler.kernel("limit"), tiler.X, near)) for i, near in shard.neighbours.items()}
+    return {i: (near, regress(tiler.kernel("G_unit"), tiler.X, near)) for i, near in shard.neighbours.items()}
 
 
 def first_columns(tiler: Tiler, shard: Shard, start: int, stop: int) -> dict[int, np.ndarray]:

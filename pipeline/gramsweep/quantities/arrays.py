@@ -62,7 +62,7 @@ def cosines(network: Network, m: int) -> Matrix:
 @_of_gram(limit_is="G")
 def G_n(network: Network, m: int) -> Matrix:
     """The Gram matrix of the network."""
-    return network.matrix("gram").leading(m)
+    return network.matrix("G_n").leading(m)
 
 
 @ingredient(axes=_OF_INPUTS, work=("cosines",), large=True)
@@ -86,7 +86,7 @@ def difference(network: Network, m: int) -> Matrix:
 @_of_gram()
 def kernel_errors(network: Network, m: int) -> Matrix:
     """E_ij: the mean of σ′(w·x_i)σ′(w·x_j) over the weights, less its value in G (equation 39)."""
-    return network.matrix("errors").leading(m)
+    return network.matrix("kernel_errors").leading(m)
 
 
 @_of_network(work=("pairs",))

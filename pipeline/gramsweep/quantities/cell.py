@@ -1,4 +1,4 @@
-"""Evaluating quantities. Sweeps, tiles, `analyze` and the array functions all come through here."""
+"""Evaluating quantities. Sweeps, tiles and `analyze` all come through here."""
 
 import math
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ import numpy as np
 
 from ..scales import OutOfRange, check_finite
 from .family import Network
-from .registry import Quantity, recipe
+from .registry import QUANTITIES, Quantity, recipe
 
 
 @cache
@@ -63,3 +63,18 @@ class Cell:
                 except OutOfRange as error:
                     first = first or error.with_traceback(None)  # which would keep the matrices alive
         return found, first
+
+    def check_storable(self, values: dict[str, Any]) -> None:
+        """Refuse a value that does not have the shape that its quantity declares."""
+        for name, value in values.items():
+            along = QUANTITIES[name].along
+            if isinstance(value, float) and (not along or math.isnan(value)):
+                continue
+            array = np.asarray(value)
+            if along:
+                longest = (self[along.last] if isinstance(along.last, str) else along.last) - along.first + 1
+                fits, wanted = array.ndim == 1 and len(array) <= longest, f"a vector of at most {longest} numbers"
+            else:
+                fits, wanted = array.ndim == 0, "a number, as it has no `along`"
+            if not fits or array.dtype.kind not in "biuf":
+                raise TypeError(f"{name} must return {wanted}, and gave {type(value).__name__} of shape {array.shape}")

@@ -65,7 +65,7 @@ class Family:
             self._limits = {degree: {}}
         limits = self._limits[degree]
         if weights not in limits:
-            limits[weights] = self.matrix("limit", limit_kernel(self.d, degree, weights), self.m)
+            limits[weights] = self.matrix("G_unit", limit_kernel(self.d, degree, weights), self.m)
         return limits[weights]
 
     def whole_weights(self, distribution: str, size: Size) -> np.ndarray:
@@ -222,20 +222,21 @@ class Network:
         return float(scale)
 
     def kernel(self, name: str, units: Callable[[], Iterable[Units]] | None = None) -> Kernel:
-        """That of the "cosines", the "limit" for unit weights, the "gram" matrix G_n, their "difference" G_n − G, or
-        the "errors", which are that difference without the cosines. `units` stands in for the series' running sums.
+        """That of "cosines", "G_unit", "G_n", "difference" or "kernel_errors", as arrays.py describes them.
+
+        `units` stands in for the series' running sums.
         """
         if name == "cosines":
             return cosine_kernel()
-        d, with_cosines = self.family.d, name != "errors"
+        d, with_cosines = self.family.d, name != "kernel_errors"
         limit = partial(limit_kernel, d, self.activation.degree, self.law.limit, with_cosines)
-        if name == "limit":
+        if name == "G_unit":
             return limit()
         # Nothing here refers to `self`: a cycle would keep the matrices until the garbage collector ran.
         total = None if units else partial(self.series.total, self.distribution, self.n)
         units = units or partial(self.series.units, self.distribution, self.n)
         finite = finite_kernel(self.activation, d, self.n, units, total, with_cosines)
-        return finite if name == "gram" else difference_kernel(finite, limit(), self.scale)
+        return finite if name == "G_n" else difference_kernel(finite, limit(), self.scale)
 
     def matrix(self, name: str) -> Matrix:
         """The matrix of one of the kernels that depend on W."""

@@ -91,6 +91,9 @@ def recipe(name: str, facts: frozenset[str]) -> Recipe:
     if "n" in quantity.axes:  # and so on W, and on all that its law depends on
         axes |= {axis for axis in AXES if f"varies_with_{axis}" in facts}
     steps = frozenset({name, *quantity.work}).union(*(need.steps for need in needs))
+    if quantity.limit_of and "counts" in steps:
+        finite = [need for need, made in zip(quantity.needs, needs, strict=True) if "counts" in made.steps]
+        raise LookupError(f"{name} needs {', '.join(finite)}, which is of G_n and has no version for G")
     return Recipe(quantity, math.nan, in_order(axes), steps)
 
 
@@ -102,7 +105,15 @@ def steps_of(names: tuple[str, ...], facts: frozenset[str]) -> frozenset[str]:
 def _register(quantity: Quantity) -> None:
     for fact in quantity.assumes - FACTS.keys():
         raise LookupError(f"{quantity.name} assumes an " + unknown("fact", fact, FACTS))
+    if quantity.name in QUANTITIES or quantity.name in GIVEN:
+        raise ValueError(f"the name {quantity.name} is taken, and other quantities may rest on its meaning")
+    if "network" in quantity.needs and not quantity.axes:
+        raise ValueError(f"{quantity.name} takes `network`, so it must declare the axes that it depends on")
     QUANTITIES[quantity.name] = quantity
+    if quantity.limit_is:  # functions that were registered before it may need it
+        for twin in list(QUANTITIES.values()):
+            if twin.limit_of:
+                QUANTITIES[twin.name] = _limit_twin(QUANTITIES[twin.limit_of], twin.name)
     recipe.cache_clear()
     steps_of.cache_clear()
 
@@ -110,7 +121,8 @@ def _register(quantity: Quantity) -> None:
 def _limit_twin(quantity: Quantity, name: str) -> Quantity:
     """The same function, given G's version of all that it needs."""
     twins = {key: other.limit_is for key, other in QUANTITIES.items() if other.limit_is}
-    public = {key: twin for key, twin in twins.items() if key == "G_n" or QUANTITIES[twin].role != "ingredient"}
+    stored_or_analysed = {key for key, other in QUANTITIES.items() if other.role != "ingredient"}
+    public = {key: twin for key, twin in twins.items() if key == "G_n" or twin in stored_or_analysed}
 
     def reworded(text: str) -> str:
         return re.sub(r"\w+_\w+", lambda word: public.get(word[0], word[0]), text)

@@ -4,6 +4,7 @@ import hashlib
 import os
 import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cache, update_wrapper
 from pathlib import Path
 from typing import Any
@@ -27,12 +28,14 @@ def writes(dtype: Any, ndim: int) -> Any:
     return types.Array(dtype, ndim, "C")
 
 
-@cache
 def _sources_digest() -> str:
     """Of every file that can end up in a kernel's machine code."""
     folder = Path(__file__).parent
     files = [*sorted(folder.glob("*.py")), folder.parent / "constants.py"]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
+
+
+_DIGEST_AT_IMPORT = _sources_digest()
 
 
 @cache
@@ -57,11 +60,12 @@ class CompiledFunction:
             if self._dispatcher is None:
                 # numba names a cache file after the function, and dates it by that function's file alone. With the
                 # digest in the name, a change to any function that it calls leaves no stale machine code in use.
-                self._function.__qualname__ = f"{self._function.__name__}_{_sources_digest()}"
+                self._function.__qualname__ = f"{self._function.__name__}_{_DIGEST_AT_IMPORT}"
+                cached = _sources_digest() == _DIGEST_AT_IMPORT  # if not, no digest describes this process's code
                 options: dict[str, Any] = {"fastmath": _REORDER if self._reorder else False, "error_model": "numpy"}
-                dispatcher: Any = numba.njit(cache=True, nogil=True, **options)(self._function)
+                dispatcher: Any = numba.njit(cache=cached, nogil=True, **options)(self._function)
                 # numba's cache has no lock of its own, and a race for it can file code under the wrong key.
-                with _cache_lock(dispatcher.stats.cache_path, os.getpid()):
+                with _cache_lock(dispatcher.stats.cache_path, os.getpid()) if cached else nullcontext():
                     dispatcher.compile(self._signature)
                 dispatcher.disable_compile()
                 self._dispatcher = dispatcher
