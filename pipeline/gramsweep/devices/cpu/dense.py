@@ -97,6 +97,9 @@ def solve(L: np.ndarray, v: np.ndarray) -> np.ndarray:
     """(LLᵀ)⁻¹v for the leading block of L that fits v. Four rows at a time keep the memory busy."""
     m, x = len(v), v.copy()
     whole = m - m % 4
+    reciprocals = np.empty(m)  # each entry of x waits for the last, and a division would be most of that wait
+    for i in range(m):
+        reciprocals[i] = 1 / L[i, i]
     for top in range(0, m, 4):
         if top < whole:
             a, b, c, d = L[top], L[top + 1], L[top + 2], L[top + 3]
@@ -114,10 +117,10 @@ def solve(L: np.ndarray, v: np.ndarray) -> np.ndarray:
             total = x[i]
             for j in range(top if top < whole else 0, i):
                 total -= L[i, j] * x[j]
-            x[i] = total / L[i, i]
+            x[i] = total * reciprocals[i]
     for top in range((m - 1) // 4 * 4, -1, -4):
         for i in range(min(top + 4, m) - 1, top - 1, -1):
-            x[i] = value = x[i] / L[i, i]
+            x[i] = value = x[i] * reciprocals[i]
             for j in range(top if top < whole else 0, i):
                 x[j] -= L[i, j] * value
         if top < whole:
