@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gramsweep.theory import bounds, paper
+from gramsweep.quantities import printed
+from gramsweep.theory import bounds
 from gramsweep.theory.linf import linf_upper
 from gramsweep.theory.mercer import gamma_m, mean_square_kernel
 
@@ -133,25 +134,25 @@ def test_l2_bound_by_hand():
 
 def test_printed_values_by_hand():
     scale = 64 * math.log(4) / 2  # m = 64 and log(1/δ) = 1 make 4·log(1/δ)/m = 1/16
-    terms = paper.rho_terms(l2=0.01, linf=0.04, m=64, d=4, delta=1 / math.e)
+    terms = printed.rho_terms(l2_discrepancy=0.01, linf_discrepancy_lower=0.04, m=64, d=4, delta=1 / math.e)
     assert terms == pytest.approx((scale * 0.01, scale * 0.02 / 2, scale * 0.04 / math.sqrt(48), 0.04))
-    assert paper.lemma6(0.001, 100) == pytest.approx(0.05)
-    assert paper.lemma5(0.001, 0.02, 100, 10) == pytest.approx(0.3)
-    assert paper.lemma7(0.02) == 0.02
-    assert paper.lemma12(100, 4, math.exp(-4)) == pytest.approx(math.sqrt(math.log(4)) / 10 + 0.04)
+    assert printed.paper_lemma6(0.001, 100) == pytest.approx(0.05)
+    assert printed.paper_lemma5(0.001, 0.02, 100, 10) == pytest.approx(0.3)
+    assert printed.paper_lemma7(0.02) == 0.02
+    assert printed.paper_lemma12(100, 4, math.exp(-4)) == pytest.approx(math.sqrt(math.log(4)) / 10 + 0.04)
 
 
 def test_printed_probabilities_by_hand():
     d = math.e**2  # log²d = 4; no real spectrum has so large a γ_m
-    assert paper.lemma6_probability(12, 2) == pytest.approx(1 - 2 * math.exp(-3))
-    assert paper.lemma7_probability(2, d, 0.1) == pytest.approx(0.9 - 8 * math.exp(-4))
+    assert printed.paper_lemma6_probability(12, 2) == pytest.approx(1 - 2 * math.exp(-3))
+    assert printed.paper_lemma7_probability(2, d, 0.1) == pytest.approx(0.9 - 8 * math.exp(-4))
     expected = 0.9 - 2 * math.exp(-3) - 8 * math.exp(-16)
-    assert paper.lemma5_probability(12, 2, d, 0.1) == pytest.approx(expected, rel=1e-12)
-    assert paper.lemma12_probability(0.1) == 0.9
-    assert paper.lemma7_probability(11, 10, 1e-9) == 0 < paper.lemma7_probability(10, 10, 1e-9)
+    assert printed.paper_lemma5_probability(12, 2, d, 0.1) == pytest.approx(expected, rel=1e-12)
+    assert printed.paper_lemma12_probability(0.1) == 0.9
+    assert printed.paper_lemma7_probability(11, 10, 1e-9) == 0 < printed.paper_lemma7_probability(10, 10, 1e-9)
 
 
 @given(st.integers(2, 10**5), st.integers(2, 10**6), DELTAS)
 def test_lemmas_5_and_6_promise_nothing_for_relu(d, m, delta):
     gamma = gamma_m(d, m, 1)
-    assert paper.lemma6_probability(gamma, m) == paper.lemma5_probability(gamma, m, d, delta) == 0
+    assert printed.paper_lemma6_probability(gamma, m) == printed.paper_lemma5_probability(gamma, m, d, delta) == 0
