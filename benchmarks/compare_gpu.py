@@ -13,7 +13,7 @@ import cupy as cp
 import numpy as np
 
 from gramsweep.devices.gpu import backend as gpu
-from gramsweep.model.activation import Activation
+from gramsweep.model.activation import Rectifier
 from gramsweep.model.coactivation import CoactivationSum
 from gramsweep.model.inputs import Inputs
 from gramsweep.rows import unit
@@ -59,8 +59,8 @@ def kernels():
 
     def count():
         total.fill(0)
-        summing = CoactivationSum(Activation(1), inputs, inputs, [total])
-        summing.add(Activation(1).living(W, unit_rows=True))
+        summing = CoactivationSum(Rectifier(1), inputs, inputs, [total])
+        summing.add(Rectifier(1).living(W, unit_rows=True))
         summing.finish()
 
     steps = [("Signs and counts, m=20,000, n=10⁶", seconds(count), m * m * n, "int8", integer)]

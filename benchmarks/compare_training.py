@@ -67,7 +67,7 @@ def compare(source: Source, outputs: int, n: int, penalty: float) -> tuple[float
     """Our seconds per step, PyTorch's, and the difference in the weights."""
     recipe = Recipe(penalty, "squared", 0, BATCH, 0.003, 0.9, 1.0)
     Y = np.random.default_rng(0).standard_normal((ROWS, outputs)).astype(np.float32)
-    model = Training(recipe, Examples(targets=Y), 0.0).model(source, Size(source.d, ROWS, n, 1))
+    model = Training(recipe, Examples(targets=Y), 0.0).model(source, Size(source.d, ROWS, n))
     X, W = source.points(ROWS).astype(np.float32), uniform(source, 0, n)
     ours, (theirs, their_W) = Descent(model, recipe, W, X, Y), torch_step(model, recipe, W, X, Y)
     picks = batches(source.rng("batches"), ROWS, BATCH)

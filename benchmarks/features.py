@@ -16,6 +16,7 @@ from gramsweep.devices.cpu.cores import blas_threads
 from gramsweep.laws.inputs import INPUT_LAWS
 from gramsweep.laws.law import Size
 from gramsweep.laws.weights import LAWS
+from gramsweep.model.model import Model
 from gramsweep.quantities.cell import Cell
 from gramsweep.quantities.family import Family, Network
 from gramsweep.quantities.problem import Problem
@@ -25,7 +26,7 @@ from gramsweep.schedule.costs import costly_steps
 from measure import call, duration, megabytes, table
 
 FORMATS = runpy.run_path(Path(__file__).parents[1] / "tests/support/formats.py")["FORMATS"]
-SMALL, LARGE = Size(7, 211, 997, 1), Size(23, 2311, 20_011, 1)
+SMALL, LARGE = Size(7, 211, 997), Size(23, 2311, 20_011)
 COLUMNS = ["gramsweep", "NumPy", "Ratio", "Floor"]
 PROBLEM = Problem(dict(LAWS))
 
@@ -56,12 +57,12 @@ def both_table(first, rows):
 
 def evaluate(names, size):
     """One cell from its seed, as a worker computes it. Returns the first quantity."""
-    network = Network.alone(Family(PROBLEM, size.d, 0, size.m, {}), size.degree, "uniform", size.n)
+    network = Network.alone(Family(PROBLEM, size.d, 0, size.m, {}), size.model, "uniform", size.n)
     return Cell.of(network, size.m).values(names)[0][names[0]]
 
 
 def steps(names, degree=1):
-    return frozenset(step.name for step in costly_steps(tuple(names), PROBLEM.facts("uniform", degree)))
+    return frozenset(step.name for step in costly_steps(tuple(names), PROBLEM.facts("uniform", Model(degree=degree))))
 
 
 def measure_cell(names, twins, size, **changes):
@@ -73,7 +74,7 @@ def measure_cell(names, twins, size, **changes):
         cell = plain.Cell(X, W, size.degree)
         return [getattr(cell, name)() for name in twins][0]  # noqa: RUF015
 
-    floor = plain.floor(steps(names, size.degree), *size)
+    floor = plain.floor(steps(names, size.degree), size.d, size.m, size.n, size.degree)
     return call(partial(evaluate, names, size)), call(theirs) if twins else None, floor
 
 
@@ -88,7 +89,7 @@ def quantities():
         label = f"`{names[0]}`" + f" and {len(names) - 1} more" * (len(names) > 1)
         rows[label] = partial(measure_cell, names, names[:1] * hasattr(plain.Cell, names[0]))
     default = partial(measure_cell, DEFAULT, ["eigenvalues", "eigenvalues_limit", "deviation"])
-    rows |= {f"the default five, degree {degree}": partial(default, degree=degree) for degree in (1, 2, 3)}
+    rows |= {f"the default five, degree {degree}": partial(default, model=Model(degree=degree)) for degree in (1, 2, 3)}
     rows["`eigenvalues` at n = 20"] = partial(measure_cell, ["eigenvalues"], ["eigenvalues"], n=20)
     rows['`"all"`'] = partial(measure_cell, list(stored()), ["everything"])
     with threadpool_limits(1):

@@ -18,6 +18,7 @@ from gramsweep.laws.inputs import INPUT_LAWS
 from gramsweep.laws.law import Size
 from gramsweep.laws.streams import Source
 from gramsweep.laws.weights import uniform
+from gramsweep.model.model import PAPERS
 from gramsweep.quantities import QUANTITIES
 from gramsweep.quantities.facts import USUAL_FACTS
 from gramsweep.readers import read_rows
@@ -128,7 +129,7 @@ def test_culprits_across_blocks(monkeypatch):
 
 def test_the_measured_width_is_where_fresh_weights_cross_half_the_limit():
     found, U = gramsweep.analyze(X, W[:2], seed=3), slow.unit(X)
-    half, widths = slow.spectrum(slow.limit(U))[-1] / 2, width.candidates(60, 6, 1)
+    half, widths = slow.spectrum(slow.limit(U))[-1] / 2, width.candidates(60, 6, PAPERS)
     for trial, n in enumerate(found.width_trials.values.astype(int)):
         drawn, below = uniform(Source(3, 6, trial, INPUT_LAWS["sphere"]), 0, n), widths[widths.index(n) - 1]
         assert slow.spectrum(slow.gram(U, drawn[:below]))[-1] < half <= slow.spectrum(slow.gram(U, drawn))[-1]
@@ -157,7 +158,7 @@ def test_l2_of_random_weights_is_their_root_mean_square():
 
 
 def test_slow_discrepancies_are_left_out_unless_asked_for(monkeypatch):
-    left_out = analysing.slow(analysing.applicable(True), USUAL_FACTS, Size(784, 3000, 10**6, 1), "cpu")
+    left_out = analysing.slow(analysing.applicable(True), USUAL_FACTS, Size(784, 3000, 10**6), "cpu")
     assert {"l2_discrepancy", "linf_discrepancy_lower", "rho"} <= set(left_out)
     assert not {"lambda_min", "deviation", "bound_whitened"} & set(left_out)
     monkeypatch.setattr(analysing, "_SLOW", 0)

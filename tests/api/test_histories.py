@@ -18,8 +18,10 @@ ON_TILES = ["lambda_max", "lambda_max_limit", "deviation", "bound_frobenius", "u
 OTHERS = ["l2_discrepancy", "regularizer", "gamma_m", "coherence", "paper_lemma12", "limit_scale"]
 WHOLE = ["eigenvalues", "eigenvalues_limit", "bound_weyl"]  # which tiles refuse, or weaken
 SWEEP = {"inputs": "orthant", "distributions": {"ragged": {"sampler": "samplers:ragged"}}, "grid": {"d": 4} | GRID}
-# `matching` has no closed form above degree 1, so the whole is two grids.
-LAST = [{"degree": 1}, {"degree": 2, "distribution": ["uniform", "ragged"]}]
+LAST = [{"degree": 1}, {}]  # in the second, `matching` at degree 2 has no meaning
+
+
+pytestmark = pytest.mark.filterwarnings("ignore:.* will be NaN")
 
 
 class Killed(BaseException):
@@ -34,8 +36,8 @@ def some(values):
 def runs(draw, quantities, placements):
     placement = draw(st.sampled_from(placements))
     grid = {axis: draw(some(values)) for axis, values in GRID.items()}
-    if "matching" in grid["distribution"]:
-        grid["degree"] = [1]
+    if "matching" in grid["distribution"]:  # and `matching` at degree 2, which has no meaning, needs company
+        grid["degree"] = sorted({1, *grid["degree"]}) if len(grid["distribution"]) > 1 else [1]
     grid["trials"] = draw(st.integers(1, 2))
     return grid, draw(some(quantities)), placement, draw(st.none() | st.integers(1, 70))
 

@@ -39,7 +39,7 @@ def assert_agree(a, b):
 
 def computed(sweep, store="s.zarr", **grid):
     changes = [("store", store), *((f"grid.{key}", value) for key, value in grid.items())]
-    return execute(spec.load_spec(sweep, changes), Resources(in_process=True)).computed
+    return execute(spec.load_spec(sweep, changes), Resources(in_process=True), "cpu", print).computed
 
 
 @pytest.fixture(scope="module")

@@ -35,8 +35,11 @@ def assert_same_numbers(found, expected):
     """Floats agree to 1e-10 of the cell's largest eigenvalue."""
     assert (found.status == 1).all()
     for name in expected.data_vars:
-        # These two magnify the rounding of a tiny eigenvalue, so they are taken back to its scale.
-        scale = {"singular_min": lambda x: x**2 / x.n, "width_sufficient": lambda x: 1 / x}.get(name, lambda x: x)
+        # These magnify the rounding of a tiny eigenvalue, so they are taken back to its scale.
+        scales = {"singular_min": lambda x: x**2 / x.n, "width_sufficient": lambda x: 1 / x}
+        scales["condition_number"] = lambda x: expected.lambda_max / x
+        scales["condition_number_limit"] = lambda x: expected.lambda_max_limit / x
+        scale = scales.get(name, lambda x: x)
         a, b = scale(found[name]), scale(expected[name])
         close = abs(a - b) <= 1e-10 * expected.lambda_max
         assert (close | (a == b) | (a.isnull() & b.isnull())).all(), name

@@ -22,7 +22,7 @@ def law_of(inputs):
 
 def weights(name, n, d, trial=0, inputs="orthant"):
     source = Source(0, d, trial, law_of(inputs))
-    return LAWS[name].draw(source, Size(d, 0, n, 1)) if LAWS[name].axes else LAWS[name].draw(source, 0, n)
+    return LAWS[name].draw(source, Size(d, 0, n)) if LAWS[name].axes else LAWS[name].draw(source, 0, n)
 
 
 def assert_uniform(W):
@@ -37,7 +37,10 @@ def assert_uniform(W):
 def test_rows_have_unit_length_and_trials_differ(name, d):
     W = weights(name, 37, d)
     assert W.shape == (37, d)
-    np.testing.assert_allclose(np.linalg.norm(W, axis=1), 1, rtol=1e-15)
+    if name == "gaussian":
+        np.testing.assert_allclose(slow.unit(W), weights("uniform", 37, d), rtol=1e-15)
+    else:
+        np.testing.assert_allclose(np.linalg.norm(W, axis=1), 1, rtol=1e-15)
     assert not np.allclose(W, weights(name, 37, d, trial=1))
 
 

@@ -15,6 +15,7 @@ from scipy.sparse import csr_array
 import gramsweep
 import slow
 from gramsweep.api.analyze import analysis
+from gramsweep.api.models import choose
 from gramsweep.clusters.connect import Connection
 from gramsweep.clusters.resources import Resources
 from gramsweep.devices import cpu
@@ -23,7 +24,7 @@ from gramsweep.execute.pools import ClusterPool
 from gramsweep.matrix import davidson, preconditioner
 from gramsweep.matrix.davidson import Davidson
 from gramsweep.matrix.tiles import MatrixName, Tiler
-from gramsweep.model.activation import Activation
+from gramsweep.model.activation import Rectifier
 from gramsweep.model.kernels import difference_kernel, finite_kernel, limit_kernel
 from gramsweep.quantities.facts import USUAL_FACTS
 from gramsweep.quantities.registry import stored
@@ -56,7 +57,7 @@ def assert_extremes_agree(dense, found):
 def test_tiles_are_blocks_of_the_dense_matrix(kind, degree, subgradient, keep):
     rng = np.random.default_rng(0)
     X, W = slow.unit(rng.integers(1, 4, (330, 3)) * rng.choice([-1, 1], (330, 3))), rng.integers(-2, 3, (700, 3)) * 1.0
-    activation, limit = Activation(degree, subgradient), limit_kernel(3, degree)
+    activation, limit = Rectifier(degree, at_kink=subgradient), limit_kernel(3, degree)
     gram = finite_kernel(activation, 3, len(W), lambda: map(activation.living, [W[:123], W[123:]]))
     kernels = {"G_n": gram, "G_unit": limit, "difference": difference_kernel(gram, limit, 2.0)}
     tiler = Tiler(X, 128, "float64", kernels.get, keep)
@@ -237,7 +238,7 @@ def test_analyze_takes_to_tiles_when_memory_is_short(in_process, capsys):
     rng = np.random.default_rng(0)
     X, W = rng.standard_normal((520, 4)), rng.standard_normal((3000, 4))
     dense = gramsweep.analyze(X, W, trials=0)
-    found = analysis(X, W, Analysis(), "cpu", False, Resources(in_process=in_process, placement="tiles"))
+    found = analysis(X, W, choose(), Analysis(), "cpu", False, Resources(in_process=in_process, placement="tiles"))
     assert {"eigenvalues", "gram_rank", "width_measured"} <= set(found.omitted.split())
     names = ["lambda_min", "lambda_min_limit", "lambda_max", "deviation", "l2_discrepancy", "closest_pairs"]
     xr.testing.assert_allclose(found[names], dense[names], rtol=1e-6, atol=0)

@@ -14,7 +14,7 @@ from gramsweep.devices import load_backend
 from gramsweep.devices.cpu import cores
 from gramsweep.devices.cpu import counts as counting
 from gramsweep.devices.cpu.limit import relu
-from gramsweep.model.activation import Activation
+from gramsweep.model.activation import Rectifier
 from gramsweep.model.coactivation import CoactivationSum
 from gramsweep.model.inputs import Inputs
 from gramsweep.model.kernels import finite_kernel
@@ -31,8 +31,8 @@ def counts(X, W, device="cpu"):
     backend = load_backend(device)
     total = backend.xp.zeros((len(X), len(X)))
     inputs = Inputs(backend, X)
-    summing = CoactivationSum(Activation(1), inputs, inputs, [total])
-    summing.add(Activation(1).living(W, unit_rows=True))
+    summing = CoactivationSum(Rectifier(1), inputs, inputs, [total])
+    summing.add(Rectifier(1).living(W, unit_rows=True))
     summing.finish()
     return np.tril(backend.to_host(total))
 
@@ -83,7 +83,7 @@ def test_the_smaller_side_has_the_same_spectrum(device, degree, subgradient):
     rng = np.random.default_rng(0)
     X, W = slow.unit(rng.integers(1, 4, (90, 4)) * rng.choice([-1, 1], (90, 4))), rng.integers(-2, 3, (9, 4)) * 1.0
     W[2], backend = 0, load_backend(device)
-    activation = Activation(degree, subgradient)
+    activation = Rectifier(degree, at_kink=subgradient)
     kernel = finite_kernel(activation, 4, len(W), lambda: [activation.living(W)])
     dual = backend.to_host(kernel.dual(Inputs(backend, X).leading(80)))
     expected = slow.spectrum(slow.gram(X[:80], W, degree, subgradient))

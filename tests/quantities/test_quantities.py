@@ -18,7 +18,7 @@ from gramsweep.quantities import QUANTITIES
 from gramsweep.quantities.registry import stored
 from running import run
 
-ANY_DEGREE = [name for name in LAWS if name != "matching"] + ["ragged", "trained"]
+ANY_DEGREE = [name for name in LAWS if name not in ("matching", "gaussian")] + ["ragged", "trained"]
 OWN = {"ragged": {"sampler": "samplers:ragged"}, "trained": {"train": {"steps": 20, "rate": 0.003, "test_size": 200}}}
 BOUNDS = [name for name in QUANTITIES if name.startswith("bound_")]
 

@@ -183,7 +183,7 @@ def test_published_numbers_go_by_settings():
 @pytest.mark.parametrize("name", ["table2", "figure1", "figure2", "figure4"])
 def test_each_reproduction_shows_its_experiment(name):
     sweep = spec.load_spec(bundled.workflows()[name])
-    grid = sweep.grid.model_dump(exclude={"trials"})
+    grid = sweep.grid.model_dump(exclude={"trials"}, exclude_unset=True)
     exhibit = entries()[name].make(Results(synthetic(sweep.inputs, sweep.quantities, **grid)))
     assert any("published" in column for column in exhibit.table)
     if exhibit.figure:

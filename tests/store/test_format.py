@@ -21,6 +21,7 @@ ROUNDING = {"rtol": 0, "atol": 1e-11}  # a few times 1e-12 of the largest eigenv
 # The first entries of rows 0 and 1029, which lie in different blocks of a stream.
 PINNED = {
     "uniform": [-0.6031765242482675, -0.45632837611395877],
+    "gaussian": [-0.5025979201201576, -1.4511096382841582],
     "matching": [-0.2914494361603358, -0.45632837611395877],
     "superposition": [0.5383918152303977, -0.876479587107014],
     "orthogonal": [-0.6031765242482675, -0.45632837611395877],

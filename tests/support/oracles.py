@@ -101,6 +101,8 @@ ORACLES |= {
     "lambda_max_limit": lambda c: slow.spectrum(c.G)[0],
     "lambda_min_error": lambda c: Between(2e-16 * c["lambda_max"], 1e-12 * c["lambda_max"]),
     "lambda_min_limit_error": lambda c: Between(2e-16 * c["lambda_max_limit"], 1e-12 * c["lambda_max_limit"]),
+    "condition_number": lambda c: c["lambda_max"] / (c["lambda_min"] or math.nan),
+    "condition_number_limit": lambda c: c["lambda_max_limit"] / (c["lambda_min_limit"] or math.nan),
     "limit_scale": lambda c: c.scale,
     "deviation": lambda c: np.linalg.norm(c.G_n - c.G, 2),
     "gamma": lambda c: [_gamma(c.d, c.t, order) for order in range(ORDERS + 1)],

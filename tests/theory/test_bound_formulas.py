@@ -48,9 +48,9 @@ def test_matrix_bounds_hold_without_being_vacuous(m, degree):
     X = uniform(rng, m, d)
     G = (X @ X.T) * kernel(X, degree)
     spectrum, norm = np.linalg.eigvalsh(G), np.linalg.norm(X @ X.T, 2)
-    n = int(bounds.width_sufficient(spectrum[0], norm, m, degree, delta, uniform=True))
-    floor = bounds.chernoff_bound(spectrum[0], norm, m, n, degree, delta, uniform=True)
-    ceiling = bounds.bernstein_bound(spectrum[-1], norm, m, n, degree, delta)
+    n = int(bounds.width_sufficient(spectrum[0], degree**2 * norm, m, delta, uniform_relu=degree == 1))
+    floor = bounds.chernoff_bound(spectrum[0], degree**2 * norm, m, n, delta, uniform_relu=degree == 1)
+    ceiling = bounds.bernstein_bound(spectrum[-1], degree**2 * norm, m, n, delta)
     grams = np.array([sampled_gram(X, uniform(rng, n, d), degree) for _ in range(trials)])
     deviations = np.abs(np.linalg.eigvalsh(grams - G)).max(axis=1)
     assert floor >= spectrum[0] / 2
@@ -67,7 +67,7 @@ def test_improved_range_covers_every_whitened_unit(d, m, seed):
     whiten = (vectors / np.sqrt(spectrum)).T
     patterns = rng.integers(0, 2, (200, m, 1))
     largest = np.linalg.norm(whiten @ (patterns * X), 2, axis=(1, 2)).max() ** 2
-    width = bounds.width_sufficient(spectrum[0], np.linalg.norm(X, 2) ** 2, m, 1, m / 1e9, uniform=True)
+    width = bounds.width_sufficient(spectrum[0], np.linalg.norm(X, 2) ** 2, m, m / 1e9, uniform_relu=True)
     assert largest <= width / (8 * math.log(1e9))
 
 
@@ -76,25 +76,29 @@ def test_chernoff_inverts_the_tail_inequality(smallest, norm, m, n, degree, delt
     R = degree**2 * norm / smallest
     if improved and degree == 1:
         R = min(R, (1 + math.sqrt(R) / 2) ** 2)
-    shortfall = 1 - bounds.chernoff_bound(smallest, norm, m, n, degree, delta, uniform=improved) / smallest
+    shortfall = (
+        1
+        - bounds.chernoff_bound(smallest, degree**2 * norm, m, n, delta, uniform_relu=improved and degree == 1)
+        / smallest
+    )
     assert m * math.exp(-(shortfall**2) * n / (2 * R)) == pytest.approx(delta, rel=1e-9, abs=0)
 
-    width = bounds.width_sufficient(smallest, norm, m, degree, delta, uniform=improved)
+    width = bounds.width_sufficient(smallest, degree**2 * norm, m, delta, uniform_relu=improved and degree == 1)
     assert width.is_integer()
     assert width - 1 - 1e-3 < 8 * R * math.log(m / delta) <= width + 1e-3  # widths reach 1e12
 
 
 @given(NORMS, NORMS, SIZES, SIZES, st.integers(1, 4), DELTAS)
 def test_bernstein_satisfies_the_tail_inequality(largest, norm, m, n, degree, delta):
-    s = bounds.bernstein_bound(largest, norm, m, n, degree, delta)
+    s = bounds.bernstein_bound(largest, degree**2 * norm, m, n, delta)
     exponent = n * s**2 / (2 * degree**2 * norm * (largest + s / 3))
     assert 1 <= exponent / math.log(2 * m / delta) <= 1.5
 
 
 def test_singular_limit():
-    assert bounds.chernoff_bound(0.0, 2.0, 2, 1, 1, 0.05, uniform=True) == 0
-    assert bounds.width_sufficient(0.0, 2.0, 2, 1, 0.05) == math.inf
-    assert bounds.width_sufficient(5e-324, 2.0, 2, 1, 0.05) == math.inf
+    assert bounds.chernoff_bound(0.0, 2.0, 2, 1, 0.05, uniform_relu=True) == 0
+    assert bounds.width_sufficient(0.0, 2.0, 2, 0.05) == math.inf
+    assert bounds.width_sufficient(5e-324, 2.0, 2, 0.05) == math.inf
 
 
 def test_discrepancy_bound_by_hand():

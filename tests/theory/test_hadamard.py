@@ -75,7 +75,7 @@ def test_close_pairs_need_the_infinite_tail(gap, degree):
 
 @pytest.mark.parametrize("degree", [1, 2, 5])
 def test_group_weights_are_just_below_the_exact_sums(degree):
-    weights, firsts = hadamard._group_weights(7, degree), hadamard._FIRST_TERMS.astype(int)
+    weights, firsts = hadamard.papers_weights(7, degree), hadamard._FIRST_TERMS.astype(int)
     for group in [0, 1, 5, 30, *np.flatnonzero((firsts > 3500) & (firsts < 6000))]:
         with mp.workdps(25):
             exact = float(sum(coefficient(j, 7, degree) for j in range(*firsts[group : group + 2].tolist())))

@@ -244,7 +244,7 @@ def test_the_planner_budgets_a_gram_matrix_only_for_the_certificate():
     assert work(loss="logistic", steps=10**6).seconds > 100 * work(loss="logistic").seconds
 
 
-@pytest.mark.parametrize("size", [Size(300, 20_000, 10, 1), Size(20, 3000, 3000, 1)])
+@pytest.mark.parametrize("size", [Size(300, 20_000, 10), Size(20, 3000, 3000)])
 def test_training_stays_within_its_memory(size):
     table = sweep({"t": {"steps": 1, "penalty": 1, "rate": 1e-4}}, "gradient_norm", d=size.d, m=size.m, n=size.n)
     trained, source = study(table).problem.laws["t"].training, Source(0, size.d, 0, INPUT_LAWS["sphere"])

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,14 +11,13 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from ..clusters.resources import Resources
-from ..devices import require_device
+from ..devices import load_backend, require_device
 from ..errors import InputError, TooLarge
 from ..execute.tiled_cells import TiledNetworks
 from ..grid import ORDER
 from ..laws.inputs import given_inputs
 from ..laws.law import Size
-from ..laws.streams import Source
-from ..laws.weights import LAWS, given_weights
+from ..laws.weights import given_weights
 from ..quantities import QUANTITIES
 from ..quantities.cell import Cell
 from ..quantities.facts import USUAL_FACTS
@@ -32,23 +31,21 @@ from ..schedule.jobs import Job, plan_family
 from ..sweep.plan import CellPlan
 from ..sweep.spec import Analysis, checked
 from . import width
+from .models import ActivationLike, Choice, KernelLike, choose
 
 _GIVEN = "given"  # the name of the user's weights among the laws
 _SLOW = 15.0  # estimated seconds
 
 
-def _uniform(trial: int) -> str:
-    """The name of the uniform weights that a sweep draws in this trial."""
-    return f"uniform {trial}"
+def _fresh(trial: int) -> str:
+    """The name of the weights that a sweep draws in this trial."""
+    return f"trial {trial}"
 
 
-def _of_trial(trial: int, source: Source, start: int, stop: int) -> np.ndarray:
-    return LAWS["uniform"].draw(replace(source, trial=trial), start, stop)
-
-
-def applicable(with_weights: bool) -> list[str]:
+def applicable(with_weights: bool, facts: frozenset[str] = USUAL_FACTS) -> list[str]:
     """The quantities that say something about a user's arrays."""
     found = [q for q in QUANTITIES.values() if q.role != "ingredient" and q.group != "training" and q.along != ORDER]
+    found = [q for q in found if q.role == "stored" or recipe(q.name, facts).exists]
     if not with_weights:
         of_weights = [q for q in found if "n" in recipe(q.name, USUAL_FACTS).axes]
         companions = {name for q in of_weights for name in q.brings}
@@ -74,8 +71,8 @@ def _networks(
     """A function of a law's name, n and the widest n that may follow, which gives that network on the inputs."""
     if not schedule.tiled:
         family = Family(problem, size.d, 0, size.m, {})
-        series = lru_cache(maxsize=1)(lambda law, widest: Series(family, size.degree, (law,), size.m, widest))
-        with family.backend.using(0):
+        series = lru_cache(maxsize=1)(lambda law, widest: Series(family, size.model, (law,), size.m, widest))
+        with load_backend(problem.device_of(size.model)).using(0):
             yield lambda law, n, widest: Network(series(law, widest), law, n, size.m)
         return
 
@@ -93,6 +90,13 @@ def analyze(
     W: ArrayLike | None = None,
     *,
     degree: int = 1,
+    depth: int = 1,
+    activation: ActivationLike = "relu",
+    kernel: KernelLike = None,
+    scale: float = 1.0,
+    gain: float = 1.0,
+    bias: float = 0.0,
+    distribution: str | None = None,
     delta: float = 0.05,
     subgradient: float = 0.0,
     device: str = "cpu",
@@ -109,10 +113,12 @@ def analyze(
     W
         Weights, (n, d), used at the length given. Without them, only what depends on X alone is computed.
         Nothing is assumed of W, so bounds that need random weights are NaN.
-    degree, delta, subgradient, device
+    degree, depth, activation, kernel, scale, gain, bias, distribution
+        The model, as for `gram_limit`. W is its first layer; any other layers and the biases are drawn from `seed`.
+    delta, subgradient, device
         As in a sweep.
     trials, seed
-        The draws of uniform weights behind `width_measured`. With no trials it is NaN.
+        The draws of weights behind `width_measured`. With no trials it is NaN.
     everything
         Compute the discrepancies, and on tiles the measured width, however long they take.
         Otherwise the attribute `omitted` lists any left out, and any that float64 cannot hold.
@@ -128,33 +134,44 @@ def analyze(
     >>> found.duplicate_rows.values.tolist(), int(found.dead_units), float(found.lambda_min)
     ([[0, 2]], 1, 0.0)
     """
-    settings = checked(Analysis, degree=degree, delta=delta, subgradient=subgradient, trials=trials, seed=seed)
-    require_device(device)
-    X, W = as_rows(X, "X"), None if W is None else as_rows(W, "W")
-    refuse_zero_rows(X, "X")
-    if W is not None:
-        refuse_misfit(W, X.shape[1])
-    return analysis(X, W, settings, device, everything, Resources(in_process=False))
+    choice = choose(degree, depth, activation, kernel, scale, gain, bias, distribution)
+    settings = checked(Analysis, delta=delta, subgradient=subgradient, trials=trials, seed=seed)
+    return analysis(X, W, choice, settings, device, everything, Resources(in_process=False))
 
 
 def analysis(
-    X: np.ndarray, W: np.ndarray | None, settings: Analysis, device: str, everything: bool, resources: Resources
+    X: ArrayLike,
+    W: ArrayLike | None,
+    choice: Choice,
+    settings: Analysis,
+    device: str,
+    everything: bool,
+    resources: Resources,
 ) -> xr.Dataset:
-    """`analyze`, for checked arguments. `resources` are for tiles, should they be needed."""
-    size, trials = Size(X.shape[1], len(X), 1 if W is None else len(W), settings.degree), settings.trials
-    # Each draw of uniform weights is a law of its own, so that they all share one X and one G.
-    laws = {_uniform(t): replace(LAWS["uniform"], draw=partial(_of_trial, t)) for t in range(max(trials, 1))}
-    law = _uniform(0) if W is None else _GIVEN
+    """`analyze`, for a checked model and settings. `resources` are for tiles, should they be needed."""
+    require_device(device)
+    X, W = as_rows(X, "X"), None if W is None else as_rows(W, "W")
+    refuse_zero_rows(X, "X")
+    has_network = "network" in choice.facts
     if W is not None:
-        laws[law] = given_weights(W)
+        refuse_misfit(W, X.shape[1])
+        if not has_network:
+            raise InputError("a kernel given as a function has no weights. Leave W out.")
+    size, trials = Size(X.shape[1], len(X), 1 if W is None else len(W), choice.model), settings.trials * has_network
+    # Each draw of weights is a law of its own, so that they all share one X and one G.
+    laws = {_fresh(t): replace(choice.law, trial=t) for t in range(max(trials, 1))}
+    law = _fresh(0) if W is None else _GIVEN
+    if W is not None:
+        laws[law] = replace(given_weights(W), limit=choice.law.limit)
     shared = settings.model_dump(include={"seed", "delta", "subgradient"})
-    problem = Problem(laws, given_inputs(X, shuffle=False), device=device, **shared)
-    facts, names = problem.facts(law, size.degree), applicable(W is not None)
+    problem = replace(choice.problem, laws=laws, inputs=given_inputs(X, shuffle=False), device=device, **shared)
+    facts = problem.facts(law, size.model)
+    names = applicable(W is not None, facts)
     omitted = [] if everything else slow(names, facts, size, device)
 
     def schedule() -> Schedule:
         wanted = ("lambda_min", *(name for name in names if name not in omitted))  # the first for the measured width
-        jobs = [Job(plan_family(problem, size.d, [CellPlan(size.degree, law, size.n, size.m, wanted, facts)]), 0, 0)]
+        jobs = [Job(plan_family(problem, size.d, [CellPlan(size.model, law, size.n, size.m, wanted, facts)]), 0, 0)]
         return fit(problem, jobs, resources.capacity(problem, jobs))
 
     try:
@@ -173,10 +190,11 @@ def analysis(
         try:
             values = _values(network, law, size, names, trials)
         except (FloatingPointError, OverflowError) as error:
-            raise InputError(f"W cannot be used at degree {size.degree}: {error}.") from None
+            subject = f"W cannot be used at degree {size.degree}: " if size.model.is_papers else ""
+            raise InputError(f"{subject}{error}.") from None
     omitted += [name for name in names if name not in values] + (["width_measured"] if trials < settings.trials else [])
 
-    coordinates = size._asdict() | {"eigen_index": np.arange(1, size.m + 1)}
+    coordinates = {"d": size.d, "m": size.m, "n": size.n} | choice.labels | {"eigen_index": np.arange(1, size.m + 1)}
     if W is None:
         del coordinates["n"]
     variables = {name: _variable(name, values[name], settings.delta) for name in names if name in values}
@@ -184,16 +202,16 @@ def analysis(
 
 
 def _values(network: Callable[..., Network], law: str, size: Size, names: list[str], trials: int) -> dict[str, Any]:
-    """The widths are of fresh uniform weights, whatever W is."""
+    """The widths are of fresh weights, whatever W is."""
     of_widths = [name for name in names if name.startswith("width_")]
     values = Cell.of(network(law, size.n, size.n), size.m).values(name for name in names if name not in of_widths)[0]
 
     def lambda_min(trial: int, n: int, widest: int) -> float:
-        return Cell.of(network(_uniform(trial), n, widest), size.m)["lambda_min"]
+        return Cell.of(network(_fresh(trial), n, widest), size.m)["lambda_min"]
 
-    limit = Cell.of(network(_uniform(0), 1, 1), size.m)["lambda_min_limit"]
+    limit = Cell.of(network(_fresh(0), 1, 1), size.m)["lambda_min_limit"]
     search = width.search(lambda_min, size, limit / 2, trials)
-    return values | Cell.of(network(_uniform(0), 1, 1), size.m, width_search=search).values(of_widths)[0]
+    return values | Cell.of(network(_fresh(0), 1, 1), size.m, width_search=search).values(of_widths)[0]
 
 
 def _variable(name: str, value: Any, delta: float) -> xr.Variable:

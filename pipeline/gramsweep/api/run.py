@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -11,13 +12,16 @@ import numpy as np
 from ..clusters import jobfile
 from ..clusters.resources import Resources
 from ..execute.executor import Executor
+from ..grid import anywhere
 from ..progress import say
-from ..quantities import QUANTITIES
+from ..quantities.registry import axes_of
 from ..schedule.fit import plan_and_fit
-from ..store.layout import FAILED
+from ..store.layout import DONE, FAILED
 from ..store.reader import Store, locate
 from ..store.writer import Writer
 from ..sweep import corrections
+from ..sweep.models import meaningful
+from ..sweep.plan import Plan
 from ..sweep.spec import GridTable, Spec, SweepLike, load_spec
 from ..sweep.study import resolve
 
@@ -35,12 +39,25 @@ class Outcome:
     failed: int
 
 
-def execute(spec: Spec, resources: Resources, device: str = "cpu") -> Outcome:
+def _fill_known(plan: Plan, writer: Writer) -> None:
+    """Write what needs no computing: NaN in the cells that have no meaning, and values that other cells have."""
+    has_meaning = meaningful(plan.layout)
+    for name, variable in plan.layout.variables.items():
+        if not has_meaning.all():
+            writer.put_nan(name, plan.reach & ~anywhere(has_meaning, variable.axes))
+        if not variable.along:
+            writer.copy_shared(name, axes_of(name, plan.situations), plan.reach, among=has_meaning)
+
+
+def execute(spec: Spec, resources: Resources, device: str, warn: Callable[[str], None]) -> Outcome:
     """Compute whatever the spec's store lacks."""
     study, location = resolve(spec, device), locate(spec.store)
+    before = Store.find(location)
+    if warning := study.warning(before):
+        warn(warning)
     with Executor(resources, device) as executor:
         # Taking the lock creates a new store's folder, so anything that can refuse a new store comes first.
-        prepared = None if Store.find(location) else plan_and_fit(study, None, executor.capacity)
+        prepared = None if before else plan_and_fit(study, None, executor.capacity)
         executor.enter_context(location.locked())
         old = Store.find(location)
         findings = corrections.review(old) if old else []
@@ -50,9 +67,8 @@ def execute(spec: Spec, resources: Resources, device: str = "cpu") -> Outcome:
         )
         for line in findings:
             say(line)
-        for name in old.layout.variables if old else ():
-            if not QUANTITIES[name].along:
-                writer.copy_shared(name, plan.study.problem.axes(name), plan.reach)
+        was_done = writer.store.status() == DONE
+        _fill_known(plan, writer)
         writer.forget_failures(plan.reach)
         writer.flush()
         if schedule:
@@ -60,11 +76,12 @@ def execute(spec: Spec, resources: Resources, device: str = "cpu") -> Outcome:
         for line in corrections.outcome(writer):
             say(line)
         failed = int(np.count_nonzero(plan.reach & (writer.store.status() == FAILED)))
-    return Outcome(writer.store, plan.wanted, plan.cells - failed, int(plan.reach.sum()) - plan.cells, failed)
+    cells = plan.cells + int(np.count_nonzero(plan.reach & ~meaningful(plan.layout) & ~was_done))
+    return Outcome(writer.store, plan.wanted, cells - failed, int(plan.reach.sum()) - cells, failed)
 
 
 def dataset_of(spec: Spec, resources: Resources, device: str) -> "xarray.Dataset":
-    outcome = execute(spec, resources, device)
+    outcome = execute(spec, resources, device, partial(warnings.warn, stacklevel=4))
     if outcome.failed:
         reason = next(reversed(outcome.store.failures.values()))
         warnings.warn(f"{outcome.failed} cells of {spec.store} failed; the last with {reason}", stacklevel=3)

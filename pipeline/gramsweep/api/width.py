@@ -1,4 +1,4 @@
-"""The width at which uniform weights bring lambda_min to half its limit, found by drawing them."""
+"""The width at which fresh weights bring lambda_min to half its limit, found by drawing them."""
 
 import math
 from bisect import bisect_left
@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..laws.law import Size
+from ..model.model import Model
 from ..schedule.costs import counting_seconds
 
 _STEPS_PER_DOUBLING = 4
@@ -15,11 +16,17 @@ _SECONDS = 3.0  # of the planner's, for drawing and counting the widest network
 _LEAST_REACH = 1 << 14
 
 
-def candidates(m: int, d: int, degree: int) -> list[int]:
+def candidates(m: int, d: int, model: Model) -> list[int]:
     """The widths to try: from the least that could give full rank to the most that is quick, in steps of 19%."""
-    each = counting_seconds("cpu", Size(d, m, _LEAST_REACH, degree)) / _LEAST_REACH + 2e-8 * d
-    least = -(-m // d)
-    most = max(_SECONDS / each, _LEAST_REACH, 4 * least)
+    least = bisect_left(range(m + 1), m, 1, key=lambda n: model.parameters(d, n))
+    if model.is_papers:
+        each = counting_seconds("cpu", Size(d, m, _LEAST_REACH, model)) / _LEAST_REACH + 2e-8 * d
+        most = max(_SECONDS / each, _LEAST_REACH, 4 * least)
+    else:
+        quick = bisect_left(
+            range(10**9), _SECONDS, 1, key=lambda n: counting_seconds("cpu", Size(d, m, n, model)) + 2e-8 * d * n
+        )
+        most = max(quick, 1.2 * least)
     powers = np.arange(int(_STEPS_PER_DOUBLING * math.log2(most)) + 1) / _STEPS_PER_DOUBLING
     return [n for n in np.unique(np.round(2**powers).astype(int)).tolist() if n >= least]
 
@@ -46,7 +53,7 @@ def search(lambda_min: Callable[[int, int, int], float], size: Size, goal: float
     found = np.full(trials, math.nan)
     if not trials or not goal:
         return WidthSearch(found, math.nan)
-    widths = candidates(size.m, size.d, size.degree)
+    widths = candidates(size.m, size.d, size.model)
     start, stride = 0, 2 * _STEPS_PER_DOUBLING
     for trial in range(trials):
 

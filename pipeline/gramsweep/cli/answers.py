@@ -20,7 +20,14 @@ def analyze(
     x_key: Annotated[str | None, typer.Option(help=_KEY.format("X_FILE"))] = None,
     w_key: Annotated[str | None, typer.Option(help=_KEY.format("W_FILE"))] = None,
     rows: Annotated[int | None, typer.Option(min=1, help="Take only the first so many inputs.")] = None,
-    degree: Annotated[int, typer.Option(help="The activation is max(u, 0)^degree.")] = 1,
+    degree: Annotated[int, typer.Option(help="The power to which relu is raised.")] = 1,
+    depth: Annotated[int, typer.Option(help="Hidden layers. Any but the first are drawn from --seed.")] = 1,
+    activation: Annotated[str, typer.Option(help="relu, tanh, gelu, leaky_relu(0.2), …")] = "relu",
+    kernel: Annotated[str | None, typer.Option(help="Whose gradients: first, last or ntk.")] = None,
+    scale: Annotated[float, typer.Option(help="The factor on the first layer's weights.")] = 1.0,
+    gain: Annotated[float, typer.Option(help="The factor on later layers' weights, times √n.")] = 1.0,
+    bias: Annotated[float, typer.Option(help="The factor on the biases.")] = 0.0,
+    distribution: Annotated[str | None, typer.Option(help="The first layer's law in G: uniform, gaussian, …")] = None,
     delta: Annotated[float, typer.Option(help="The probability with which a bound may fail.")] = 0.05,
     subgradient: Annotated[float, typer.Option(help="ReLU's slope at 0.")] = 0.0,
     trials: Annotated[int, typer.Option(min=0, help="Draws of weights for the measured width; 0 skips it.")] = 5,
@@ -40,21 +47,16 @@ def analyze(
 
     from rich.console import Console
 
-    from ..api.analyze import analyze
+    from ..api.analyze import analysis
+    from ..api.models import choose
+    from ..clusters.resources import Resources
     from ..report import findings
+    from ..sweep.spec import Analysis, checked
 
+    choice = choose(degree, depth, activation, kernel, scale, gain, bias, distribution, spelling="--{} {}")
+    settings = checked(Analysis, delta=delta, subgradient=subgradient, trials=trials, seed=seed)
     with Console(stderr=True).status("analysing"):
-        found = analyze(
-            X[:rows],
-            W,
-            degree=degree,
-            delta=delta,
-            subgradient=subgradient,
-            device=device,
-            trials=trials,
-            seed=seed,
-            everything=everything,
-        )
+        found = analysis(X[:rows], W, choice, settings, device, everything, Resources(in_process=False))
     if json:
         print(findings.as_json(found))
     else:

@@ -1,6 +1,5 @@
 """What `status` does. It is apart from `run`, so as to import little."""
 
-from ..grid import AXES
 from ..report import summary
 from ..store.layout import DONE, FAILED, PENDING
 from ..store.reader import Store
@@ -14,5 +13,5 @@ def show_status(store: str) -> None:
     print(f"{store}: {done:,} done, {pending:,} pending, {failed:,} failed")
     if findings:
         print("due at the next run:", *findings, sep="\n  ")
-    for paragraph in summary.reasons(AXES, opened.failures):
+    for paragraph in summary.reasons(opened.layout.axes, opened.failures):
         print(paragraph)

@@ -41,18 +41,24 @@ class Options(NamedTuple):
 
 def _print_medians(store: Store, wanted: np.ndarray) -> None:
     places = [np.flatnonzero(anywhere(wanted, [axis])) for axis in AXES]
-    axes = {axis: [store.layout.axes[axis][i] for i in at] for axis, at in zip(AXES, places, strict=True)}
+    chosen = dict(zip(AXES, places, strict=True))
+    axes = {axis: [labels[i] for i in chosen[axis]] for axis, labels in store.layout.axes.items()}
+    shape = [len(labels) for labels in axes.values()]
     names = summary.headline([name for name, variable in store.layout.variables.items() if not variable.along])
     if names:
-        table = summary.medians(axes, {name: store.values(name)[np.ix_(*places)] for name in names})
+        table = summary.medians(axes, {name: store.scalars(name)[np.ix_(*places)].reshape(shape) for name in names})
         Console(width=None if sys.stdout.isatty() else 200).print(table)
+
+
+def _warn(line: str) -> None:
+    print(f"warning: {line}", file=sys.stderr)
 
 
 def run_sweep(options: Options) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     spec = options.spec()
     try:
-        outcome = execute(spec, options.resources(), options.device)
+        outcome = execute(spec, options.resources(), options.device, _warn)
     except KeyboardInterrupt:
         print("interrupted. Finished cells are kept: run the same command to go on.", file=sys.stderr)
         raise typer.Exit(130) from None
@@ -60,7 +66,7 @@ def run_sweep(options: Options) -> None:
     counts = f"{outcome.computed:,} cells computed, {outcome.already:,} already done, {outcome.failed:,} failed"
     print(f"{spec.store}: {counts}")
     if outcome.failed:
-        print(*summary.reasons(AXES, outcome.store.failures), sep="\n", file=sys.stderr)
+        print(*summary.reasons(outcome.store.layout.axes, outcome.store.failures), sep="\n", file=sys.stderr)
         raise typer.Exit(1)
 
 
@@ -69,6 +75,8 @@ def show_plan(options: Options) -> None:
     study, old = resolve(spec, options.device), Store.find(locate(spec.store))
     findings = corrections.review(old) if old else []
     plan, schedule = plan_and_fit(study, old, resources.capacity)
+    if warning := study.warning(old):
+        _warn(warning)
     for line in findings:
         print(line)
     print(f"store        {spec.store}")

@@ -28,7 +28,7 @@ def _family(context: Context, job: Job, kept: Kept) -> Family:
 
 def _series(family: Family, plan: SeriesPlan) -> Series:
     size = plan.largest(family.d)
-    return Series(family, plan.degree, plan.distributions, plan.largest(family.d, "counts").m or size.m, size.n)
+    return Series(family, plan.model, plan.distributions, plan.largest(family.d, "counts").m or size.m, size.n)
 
 
 def _cells(
@@ -123,7 +123,7 @@ def count(context: Context, job: Job, kept: Kept, start: int, stop: int) -> dict
     """Co-activations over a stretch of weights: for each distribution, a packed lower triangle."""
     with within_budget(context, [job]):
         series = _series(_family(context, job, kept), job.family.series[0])
-        lower, to_host = np.tri(series.m, dtype=bool), series.family.backend.to_host
+        lower, to_host = np.tri(series.m, dtype=bool), series.backend.to_host
         return {name: to_host(total)[lower] for name, total in series.count(start, stop).items()}
 
 
@@ -133,7 +133,7 @@ def _unpack(series: Series, counts: dict[str, np.ndarray]) -> dict[str, Array]:
     for name in series.distributions:
         total = np.zeros(lower.shape)
         total[lower] = counts[name][: series.m * (series.m + 1) // 2]
-        totals[name] = series.family.backend.xp.asarray(total)
+        totals[name] = series.backend.xp.asarray(total)
     return totals
 
 

@@ -11,7 +11,7 @@ from ..model.activation import Units
 from ..quantities.family import Family, Kept, Network
 from ..quantities.problem import Problem
 from ..schedule.jobs import weights_keys
-from ..schedule.tiling import Tiled, keeps_signs
+from ..schedule.tiling import Tiled, keeps_panels
 from ..sweep.plan import CellPlan
 from .messages import Context, Results
 from .recorder import Recorder
@@ -21,14 +21,14 @@ from .tasks import evaluate_cell, make_weights
 def make_tiler(context: Context, unit: Tiled, cell: CellPlan, kept: Kept) -> Tiler:
     """One worker's means of making a cell's tiles. It draws the inputs and weights for itself."""
     family = Family(context.problem, unit.job.family.d, unit.job.trial, cell.m, kept)
-    network = Network.alone(family, cell.degree, cell.distribution, cell.n)
+    network = Network.alone(family, cell.model, cell.distribution, cell.n)
 
     def draw_units() -> Iterable[Units]:
         return network.series.units(cell.distribution, cell.n)
 
-    units = cache(lambda: list(draw_units())) if keeps_signs(cell) else draw_units
+    units = cache(lambda: list(draw_units())) if keeps_panels(cell) else draw_units
     kernel, recipe = partial(network.kernel, units=units), (make_tiler, (context, unit, cell, kept))
-    return Tiler(family.source.points(cell.m), unit.tile_size, unit.dtype, kernel, keeps_signs(cell), recipe)
+    return Tiler(family.source.points(cell.m), unit.tile_size, unit.dtype, kernel, keeps_panels(cell), recipe)
 
 
 class TiledNetworks:
@@ -46,7 +46,7 @@ class TiledNetworks:
             made = self._pool.call(make_weights, self._context, job)
             family.kept |= made
         self._pool.serve(make_tiler, self._context, self._unit, cell, {key: family.kept[key] for key in keys})
-        return Network.alone(family, cell.degree, cell.distribution, cell.n), made
+        return Network.alone(family, cell.model, cell.distribution, cell.n), made
 
 
 def run_tiled(

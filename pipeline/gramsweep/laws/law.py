@@ -6,12 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..model.model import PAPERS, Model
+
 
 class Size(NamedTuple):
     d: int
     m: int
     n: int
-    degree: int
+    model: Model = PAPERS
+
+    @property
+    def degree(self) -> int:
+        return self.model.degree
 
 
 @dataclass(frozen=True)
@@ -26,8 +32,12 @@ class Law:
     description: str = ""
     facts: frozenset[str] = frozenset()  # what it guarantees, from quantities/facts.py. Nothing else is assumed
     axes: tuple[str, ...] = ()  # what a whole W depends on, besides d and the trial
-    limit: str = "uniform"  # the weights whose closed form G takes
+    # The weights whose G it has: "uniform", "matching" or "gaussian". "papers" is uniform's, in that model alone.
+    limit: str = "papers"
+    trial: int | None = None  # whose draws it takes, if not the cell's own
     record: dict[str, Any] = field(default_factory=dict)  # by which a store knows it
+    papers_only: bool = False  # it has no meaning outside the paper's model,
+    relu_only: bool = False  # or above degree 1
     same_as: dict[str, str] = field(default_factory=dict)  # the inputs' name -> the law that it then is
     refusal: Callable[[str, Size], str | None] | None = None  # why it cannot serve the named inputs at this size
     seconds: Callable[[Size], float] | None = None  # rough time to make W, where that is more than a draw
@@ -37,6 +47,10 @@ class Law:
     @property
     def unit_rows(self) -> bool:
         return "unit_rows" in self.facts
+
+    def sphere(self, d: int) -> int | None:
+        """The dimension of the sphere on which G's weights are uniform; None if they are Gaussian."""
+        return None if self.limit == "gaussian" else d
 
     @property
     def carried(self) -> int:
@@ -50,6 +64,8 @@ def registering(
     """A decorator that adds a function to `laws`, under its own name and described by its docstring."""
 
     def law(*facts: str, **traits: Any) -> Callable[[Callable[..., np.ndarray]], Callable[..., np.ndarray]]:
+        traits.setdefault("limit", "uniform")
+
         def register(draw: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
             description = " ".join((draw.__doc__ or "").split())
             laws[draw.__name__] = Law(draw.__name__, draw, description, frozenset(facts), **traits)

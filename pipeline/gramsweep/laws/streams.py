@@ -1,7 +1,7 @@
 """Random streams, keyed by what they are for and never by who asks or in what order."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,14 +19,18 @@ class Source:
     trial: int
     inputs: Law
 
+    def of(self, weights: Law) -> "Source":
+        """The source from which a law's networks are drawn."""
+        return self if weights.trial is None else replace(self, trial=weights.trial)
+
     def rng(self, purpose: str, block: int = 0) -> np.random.Generator:
         key = (zlib.crc32(purpose.encode()), self.d, self.trial, block)
         return np.random.Generator(np.random.PCG64(np.random.SeedSequence(self.seed, spawn_key=key)))
 
-    def gaussian(self, purpose: str, start: int, stop: int) -> np.ndarray:
-        """Rows `start` to `stop` of an endless standard normal matrix with d columns."""
+    def gaussian(self, purpose: str, start: int, stop: int, columns: int | None = None) -> np.ndarray:
+        """Rows `start` to `stop` of an endless standard normal matrix with d columns, or these."""
         first = start - start % BLOCK
-        rows = np.empty((stop - first, self.d))
+        rows = np.empty((stop - first, columns or self.d))
         for top in range(first, stop, BLOCK):
             self.rng(purpose, top // BLOCK).standard_normal(out=rows[top - first : top - first + BLOCK])
         return rows[start - first :]

@@ -23,10 +23,16 @@ def uniform(source: Source, start: int, stop: int) -> np.ndarray:
     return unit(source.gaussian("weights", start, stop))
 
 
+@law("independent", "own_limit", "iid", "iid_uniform", limit="gaussian")
+def gaussian(source: Source, start: int, stop: int) -> np.ndarray:
+    """Independent standard normal entries. The rows point the same ways as `uniform`'s."""
+    return source.gaussian("weights", start, stop)
+
+
 def _matching_refusal(inputs: str, size: Size) -> str | None:
     if inputs == "file":
         return "is defined only for 'sphere' and 'orthant' inputs; for a file, use 'superposition'"
-    return "has a closed form only for degree 1; use 'superposition'" if size.degree > 1 else None
+    return None
 
 
 def _mixed_signs(rows: np.ndarray) -> np.ndarray:
@@ -34,7 +40,16 @@ def _mixed_signs(rows: np.ndarray) -> np.ndarray:
     return (positive > 0) & (positive < rows.shape[1])
 
 
-@law(*_EVEN, "iid", "near_uniform", limit="matching", same_as={"sphere": "uniform"}, refusal=_matching_refusal)
+@law(
+    *_EVEN,
+    "iid",
+    "near_uniform",
+    limit="matching",
+    same_as={"sphere": "uniform"},
+    refusal=_matching_refusal,
+    papers_only=True,
+    relu_only=True,
+)
 def matching(source: Source, start: int, stop: int) -> np.ndarray:
     """Uniform on the weights whose hyperplane cuts the inputs' support (F.4). For the orthant, these are
     `uniform`'s rows with those of a single sign drawn again."""
@@ -96,7 +111,7 @@ def sobol(source: Source, start: int, stop: int) -> np.ndarray:
     return unit(scipy.special.ndtri(points + 2.0 ** -(bits + 1)))  # the middle of each cell is never 0 or ½
 
 
-@law(*_EVEN, axes=("n", "degree"), seconds=lambda s: 0.05 + 200 * s.n**2 * (1e-8 + 1.5e-10 * s.d))
+@law(*_EVEN, axes=("n", "degree"), papers_only=True, seconds=lambda s: 0.05 + 200 * s.n**2 * (1e-8 + 1.5e-10 * s.d))
 def diverse(source: Source, size: Size) -> np.ndarray:
     """`uniform`'s rows, moved by L-BFGS to minimise the regulariser R."""
     # The path of L-BFGS magnifies rounding, which BLAS's thread count would change.

@@ -13,7 +13,7 @@ from ..model.inputs import Inputs
 from ..model.kernels import Kernel
 from ..scales import SMALLEST, check_finite, check_size, divided, unit_of
 from .entries import EntryStats, merged_stats, row_stats
-from .interface import margin
+from .interface import margin, not_semidefinite
 
 T = TypeVar("T")
 _DUAL_BELOW = 0.8  # the ratio of rank to rows
@@ -30,7 +30,12 @@ class _Entries:
 
     @lazy
     def array(self) -> Array:
-        return self.kernel.block(self.inputs, self.inputs)
+        A = self.kernel.block(self.inputs, self.inputs)
+        if self.kernel.in_doubt and A.any():  # the solvers would take a negative eigenvalue for 0
+            shifted = A + np.diag(np.full(len(A), margin(len(A)) * abs(A.diagonal()).sum()))
+            if self.backend.cholesky(shifted, len(A))[1] < len(A):
+                raise not_semidefinite(self.kernel.in_doubt)
+        return A
 
     @lazy
     def factor(self) -> tuple[Array, int]:

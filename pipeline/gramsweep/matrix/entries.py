@@ -33,3 +33,17 @@ def merged_stats(figures: np.ndarray) -> list[float]:
     """The four figures of several rows, or of several parts of a matrix, taken together."""
     largest, squares, fourths, diagonal = figures
     return [float(largest.max()), float(squares.sum()), float(fourths.sum()), float(diagonal.max())]
+
+
+def numbered_diagonal(rows: np.ndarray, first: int) -> np.ndarray:
+    """Each of some whole rows' number, beside its entry on the diagonal."""
+    return np.c_[first + np.arange(len(rows)), rows.diagonal(first)]
+
+
+def least_of_pairs(rows: np.ndarray, first: int, diagonal: np.ndarray) -> np.ndarray:
+    """The least eigenvalue of any 2×2 principal submatrix of which one of these rows is the later."""
+    least = np.inf
+    for i, row in enumerate(rows, first):
+        means, halves = (diagonal[:i] + diagonal[i]) / 2, (diagonal[:i] - diagonal[i]) / 2
+        least = (means - np.hypot(halves, row[:i])).min(initial=least)
+    return np.array(min(least, diagonal.max()))

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ..devices.constants import EPS
+from ..errors import InputError
 from .entries import EntryStats
 
 TILE_PRECISION = 1e-6  # the relative error that an eigenvalue found on tiles may have
@@ -14,6 +15,10 @@ TILE_PRECISION = 1e-6  # the relative error that an eigenvalue found on tiles ma
 def margin(m: int) -> float:
     """More than rounding and the dense solvers can move an eigenvalue of m rows, as a fraction of the trace."""
     return 1e-12 + 8 * m * EPS
+
+
+def not_semidefinite(kernel: str) -> InputError:
+    return InputError(f"the kernel {kernel!r} is not positive semidefinite: its matrix has a negative eigenvalue.")
 
 
 class Estimate(NamedTuple):

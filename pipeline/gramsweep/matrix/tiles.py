@@ -6,7 +6,7 @@ each with its tiles up to the diagonal.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,8 +28,9 @@ class MatrixName(NamedTuple):
 class Tiler:
     """Makes the tiles of some kernels on the unit rows X.
 
-    `kernel(name)` gives each. The one named "G_unit" stands for all in the preconditioner.
-    With `keep_signs`, all of them must be of one network. A tiler is pickled as its `recipe`, without its arrays.
+    `kernel(name)` gives each. The one named "guide" stands for all in the preconditioner. With `one_network`,
+    they are all of one network, and what it makes of each panel is kept.
+    A tiler is pickled as its `recipe`, without its arrays.
     """
 
     def __init__(
@@ -38,11 +39,11 @@ class Tiler:
         size: int,
         dtype: str,
         kernel: Callable[[str], Kernel],
-        keep_signs: bool,
+        one_network: bool,
         recipe: Any = None,
     ) -> None:
-        self.X, self.size, self.dtype, self.kernel, self._keep_signs = X, size, dtype, cache(kernel), keep_signs
-        self._panels: dict[int, Any] = {}
+        self.X, self.size, self.dtype, self.kernel, self._one_network = X, size, dtype, cache(kernel), one_network
+        self._kept: dict[int, dict[Any, Any]] = {}
         self._recipe = recipe
 
     def __reduce__(self) -> Any:
@@ -50,21 +51,20 @@ class Tiler:
 
     def inputs(self, i: int) -> Inputs:
         """A panel's. They are made afresh, so that no cosines outlive their tile."""
-        backend, rows = load_backend("cpu"), self.X[i * self.size : (i + 1) * self.size]
-        if i not in self._panels:
-            self._panels[i] = backend.Panel(rows, partial(backend.cosines, rows), self._keep_signs)
-        return Inputs(backend, rows, self._panels[i])
+        rows = self.X[i * self.size : (i + 1) * self.size]
+        return Inputs(load_backend("cpu"), rows, kept=self._kept.setdefault(i, {}), one_network=self._one_network)
 
     def tile(self, name: MatrixName, i: int, j: int) -> tuple[np.ndarray, np.ndarray]:
         """A whole tile, and its cosines, which are good only below the matrix's diagonal."""
         x = self.inputs(i)
         y = x if i == j else self.inputs(j)
+        cosines = x.cosines(y)  # first, so that the kernel finds them made
         tile = self.kernel(name.kernel).block(x, y)
         if y is x:
             cpu.dense.mirror(tile)
         if name.unit != 1:
             tile /= name.unit
-        return tile, x.cosines(y)
+        return tile, cosines
 
 
 @dataclass
@@ -159,7 +159,7 @@ def rounding(tiler: Tiler, shard: Shard) -> float:
 
 def inverse_factor(tiler: Tiler, shard: Shard) -> dict[int, tuple[np.ndarray, np.ndarray]]:
     """For each panel, the columns and values of its rows of the preconditioner's factor."""
-    return {i: (near, regress(tiler.kernel("G_unit"), tiler.X, near)) for i, near in shard.neighbours.items()}
+    return {i: (near, regress(tiler.kernel("guide"), tiler.X, near)) for i, near in shard.neighbours.items()}
 
 
 def first_columns(tiler: Tiler, shard: Shard, start: int, stop: int) -> dict[int, np.ndarray]:

@@ -1,7 +1,8 @@
 """Kernels: functions of two inputs, evaluated a block at a time.
 
-A whole matrix, a tile and a preconditioner's neighbourhood are all blocks. With k(x, y) the mean of σ′(w·x)σ′(w·y),
-G_n is ⟨x, y⟩·k over a network's n units, and G the same over infinitely many.
+A whole matrix, a tile and a preconditioner's neighbourhood are all blocks. The paper's kernels are here. With
+k(x, y) the mean of σ′(w·x)σ′(w·y), its G_n is ⟨x, y⟩·k over a network's n units, and G the same over infinitely many.
+Those of other models are in shallow.py, deep.py and infinite.py.
 """
 
 import math
@@ -12,7 +13,7 @@ import numpy as np
 
 from ..devices import Array
 from ..scales import check_finite
-from .activation import Activation, Units
+from .activation import Rectifier, Units
 from .coactivation import CoactivationSum, in_parts
 from .inputs import Inputs
 from .moments import kernel_peak
@@ -20,7 +21,7 @@ from .moments import kernel_peak
 
 @dataclass(frozen=True)
 class Kernel:
-    """`block(x, y)` is a new array of its values. If y is x, the CPU fills only the lower triangle."""
+    """`block(x, y)` is a new array of its values. If y is x, the CPU may fill only the lower triangle."""
 
     block: Callable[[Inputs, Inputs], Array]
     size: float | None  # about that of its largest entries; None if only computing them will tell
@@ -30,6 +31,8 @@ class Kernel:
     dual: Callable[[Inputs], Array] | None = None
     # Whether a matrix that came out as zero truly is, and did not underflow.
     is_zero: Callable[[Inputs], bool] = lambda x: True
+    fills_both_triangles: bool = False
+    in_doubt: str | None = None  # its name, if it is a user's and so may not be semidefinite
 
 
 def _times_cosines(x: Inputs, y: Inputs, values: Array, divisor: float, out: Array) -> Array:
@@ -63,7 +66,7 @@ def limit_kernel(d: int, degree: int, weights: str = "uniform", with_cosines: bo
 
 
 def finite_kernel(
-    activation: Activation,
+    rectifier: Rectifier,
     d: int,
     n: int,
     units: Callable[[], Iterable[Units]],
@@ -80,16 +83,16 @@ def finite_kernel(
         if total and y is x:
             sums = total()
         else:
-            sums, summing = out, CoactivationSum(activation, x, y, [out])
+            sums, summing = out, CoactivationSum(rectifier, x, y, [out])
             for part in units():
                 summing.add(part)
             summing.finish()
-        if activation.degree > 1 and y is x:
+        if rectifier.degree > 1 and y is x:
             check_finite("the Gram matrix", float(sums.diagonal()[: len(x)].max()))
         return _times_cosines(x, y, sums, float(n), out) if with_cosines else sums[: len(x), : len(y)] / n
 
     def slopes(x: Inputs) -> Iterator[Array]:
-        return (activation.slopes(x, *part) for block in units() for part in in_parts(block, 1024))
+        return (rectifier.slopes(x, *part) for block in units() for part in in_parts(block, 1024))
 
     def diagonal(x: Inputs) -> Array:
         with np.errstate(over="ignore"):  # the caller refuses it
@@ -107,12 +110,12 @@ def finite_kernel(
         return square
 
     def is_zero(x: Inputs) -> bool:
-        relu = Activation(1)  # whose slopes cannot underflow
-        return activation.degree == 1 or not any(
+        relu = Rectifier(1)  # whose slopes cannot underflow
+        return rectifier.degree == 1 or not any(
             relu.slopes(x, *part).any() for block in units() for part in in_parts(relu.living(block.W), 1024)
         )
 
-    return Kernel(block, 0.5 if activation.degree == 1 else None, diagonal, n * d, dual, is_zero)
+    return Kernel(block, 0.5 if rectifier.degree == 1 else None, diagonal, n * d, dual, is_zero)
 
 
 def difference_kernel(first: Kernel, second: Kernel, scale: float) -> Kernel:

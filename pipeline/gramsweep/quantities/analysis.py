@@ -20,12 +20,6 @@ def gram_rank_limit(eigenvalues_limit: np.ndarray) -> int:
     return int(np.count_nonzero(eigenvalues_limit))
 
 
-@_of_analysis("condition number of G_n", limit=True)
-def condition_number(lambda_max: float, lambda_min: float) -> float:
-    """lambda_max / lambda_min. NaN if G_n is singular."""
-    return lambda_max / lambda_min if lambda_min else math.nan
-
-
 @ingredient()
 def neighbours(X: np.ndarray) -> culprits.Neighbours:
     return culprits.neighbours(X, _PAIRS)
@@ -55,6 +49,10 @@ def duplicate_rows(neighbours: culprits.Neighbours) -> np.ndarray:
     return neighbours.copies
 
 
+def _active_at_kink(sigma: Activation) -> bool:
+    return sigma.rectifier is not None and sigma.rectifier.active_at_kink
+
+
 @_of_analysis("dead units")
 def dead_units(lengths: np.ndarray) -> int:
     """How many rows of W are zero."""
@@ -67,10 +65,10 @@ def inactive_units(inactive_unit_rows: np.ndarray) -> int:
     return len(inactive_unit_rows)
 
 
-@_of_analysis("rows of inactive units", dims=("inactive_unit",))
-def inactive_unit_rows(directions: np.ndarray, X: np.ndarray, activation: Activation) -> np.ndarray:
+@_of_analysis("rows of inactive units", dims=("inactive_unit",), requires={"papers_model"})
+def inactive_unit_rows(directions: np.ndarray, X: np.ndarray, sigma: Activation) -> np.ndarray:
     """Their row numbers in W."""
-    return culprits.inactive(directions, X, activation.active_at_kink)
+    return culprits.inactive(directions, X, _active_at_kink(sigma))
 
 
 @_of_analysis("inactive inputs")
@@ -79,13 +77,13 @@ def inactive_inputs(inactive_input_rows: np.ndarray) -> int:
     return len(inactive_input_rows)
 
 
-@_of_analysis("rows of inactive inputs", dims=("inactive_input",))
-def inactive_input_rows(X: np.ndarray, directions: np.ndarray, activation: Activation) -> np.ndarray:
+@_of_analysis("rows of inactive inputs", dims=("inactive_input",), requires={"papers_model"})
+def inactive_input_rows(X: np.ndarray, directions: np.ndarray, sigma: Activation) -> np.ndarray:
     """Their row numbers in X."""
-    return culprits.inactive(X, directions, activation.active_at_kink)
+    return culprits.inactive(X, directions, _active_at_kink(sigma))
 
 
-@_of_analysis("L2 discrepancy of random weights")
+@_of_analysis("L2 discrepancy of random weights", requires={"papers_model"})
 def l2_discrepancy_random(n: int, d: int, degree: int) -> float:
     """The root mean square of L2 over draws of n uniform unit weights."""
     return bounds.l2_bound(n, d, degree, 1.0)  # at delta = 1 the bound has lost its tail term
@@ -96,7 +94,7 @@ def l2_discrepancy_random(n: int, d: int, degree: int) -> float:
 
 @_of_analysis("measured width of each trial", dims=("trial",))
 def width_trials(width_search: Any) -> np.ndarray:
-    """For each draw of uniform weights, a width at which lambda_min reaches half of its limit while the width
+    """For each draw of weights, a width at which lambda_min reaches half of its limit while the width
     one step (19%) below does not. NaN if G is singular, or if width_searched is too narrow."""
     return width_search.crossings
 

@@ -5,16 +5,16 @@ from functools import partial
 
 import numpy as np
 
-from ..laws.law import Law
 from ..laws.streams import Source
 from ..matrix.interface import Matrix
 from ..rows import polar
+from .facts import MODEL_AXES
 from .family import Network
 from .registry import ingredient
 
 _OF_INPUTS = ("d", "trial")
 _OF_WEIGHTS = ("d", "n", "distribution", "trial")
-_of_network = partial(ingredient, axes=("degree", *_OF_WEIGHTS))
+_of_network = partial(ingredient, axes=(*MODEL_AXES, *_OF_WEIGHTS))
 _of_gram = partial(_of_network, work=("cosines", "counts"), large=True)
 
 
@@ -48,42 +48,42 @@ def unit_lengths(n: int) -> np.ndarray:
 
 
 @_of_network(assumes={"scaled"}, otherwise=1.0)
-def scale(network: Network) -> float:
+def multiple(network: Network) -> float:
     """G is this multiple of the kernel for unit weights."""
-    return network.scale
+    return network.multiple
 
 
 @ingredient(axes=_OF_INPUTS, large=True)
 def cosines(network: Network, m: int) -> Matrix:
     """XXᵀ."""
-    return network.family.cosines.leading(m)
+    return network.family.cosines(network.model).leading(m)
 
 
-@_of_gram(limit_is="G")
+@_of_gram(limit_is="G", requires={"network"})
 def G_n(network: Network, m: int) -> Matrix:
     """The Gram matrix of the network."""
     return network.matrix("G_n").leading(m)
 
 
-@ingredient(axes=_OF_INPUTS, work=("cosines",), large=True)
-def G_unit(network: Network, law: Law, degree: int, m: int) -> Matrix:
-    """The Gram matrix at infinite width, for unit weights."""
-    return network.family.limit(law.limit, degree).leading(m)
+@ingredient(axes=_OF_INPUTS, work=("cosines",), large=True, requires={"limit"})
+def G_unit(network: Network, m: int) -> Matrix:
+    """The Gram matrix at infinite width, before the lengths of a user's weights scale it."""
+    return network.limit().leading(m)
 
 
 @ingredient(large=True)
-def G(G_unit: Matrix, scale: float) -> Matrix:
+def G(G_unit: Matrix, multiple: float) -> Matrix:
     """The Gram matrix at infinite width."""
-    return G_unit.times(scale)
+    return G_unit.times(multiple)
 
 
-@_of_gram()
+@_of_gram(requires={"network_limit"})
 def difference(network: Network, m: int) -> Matrix:
     """G_n − G."""
     return network.matrix("difference").leading(m)
 
 
-@_of_gram()
+@_of_gram(requires={"papers_limit"})
 def kernel_errors(network: Network, m: int) -> Matrix:
     """E_ij: the mean of σ′(w·x_i)σ′(w·x_j) over the weights, less its value in G (equation 39)."""
     return network.matrix("kernel_errors").leading(m)

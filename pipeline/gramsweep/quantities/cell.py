@@ -35,7 +35,7 @@ class Cell:
     def __getitem__(self, name: str) -> Any:
         values = self._values
         if name not in values:
-            quantity, constant, axes, _ = recipe(name, self._facts)
+            quantity, constant, axes, *_ = recipe(name, self._facts)
             if quantity is None:
                 values[name] = constant
             elif quantity.large or ("m" in axes and "n" in axes):

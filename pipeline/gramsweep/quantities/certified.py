@@ -11,17 +11,30 @@ import numpy as np
 
 from ..devices import load_backend
 from ..matrix.dense import DenseMatrix
-from ..matrix.interface import TILE_PRECISION, margin
+from ..matrix.interface import TILE_PRECISION, Matrix, margin
+from ..model.activation import Activation
+from ..model.model import Model
 from ..model.moments import kernel_peak
 from .registry import ingredient
 
 _by_factorisation = partial(ingredient, assumes={"whole_matrices"})
 
 
+@ingredient(assumes={"papers_limit"}, otherwise="mean_diagonal")
+def limit_diagonal(multiple: float, d: int, degree: int) -> float:
+    """The mean of G's diagonal. The paper's needs no matrix."""
+    return multiple * kernel_peak(d, degree)
+
+
 @ingredient()
-def limit_allowance(scale: float, m: int, d: int, degree: int) -> float:
+def mean_diagonal(trace_limit: float, m: int) -> float:
+    return trace_limit / m
+
+
+@ingredient()
+def limit_allowance(limit_diagonal: float, m: int) -> float:
     """More than rounding and the solvers' tolerance can move an eigenvalue of G."""
-    return margin(m) * scale * m * kernel_peak(d, degree)
+    return margin(m) * m * limit_diagonal
 
 
 @ingredient()
@@ -60,10 +73,17 @@ def certified_lambda_max_limit(G: DenseMatrix, lambda_max_limit: float) -> float
     return G.certified_norm()
 
 
-@ingredient()
-def schur_bound(cosine_norm: float, scale: float, d: int, degree: int) -> float:
+@ingredient(assumes={"papers_limit"}, otherwise="frobenius_norm_limit")
+def schur_bound(cosine_norm: float, limit_diagonal: float) -> float:
     """G is the entrywise product of two semidefinite matrices, so Schur's inequality puts its norm below this."""
-    return scale * kernel_peak(d, degree) * cosine_norm
+    return limit_diagonal * cosine_norm
+
+
+@ingredient()
+def frobenius_norm_limit(G: Matrix, m: int, precision: float) -> float:
+    """G's Frobenius norm does not pass this."""
+    stats = G.entry_stats()
+    return math.sqrt(2 * stats.squares + m * stats.diagonal**2) * stats.unit * (1 + precision)
 
 
 @ingredient()
@@ -76,12 +96,30 @@ def cosine_norm(X: np.ndarray) -> float:
     return DenseMatrix.of_array(backend, square).certified_norm()
 
 
+@ingredient(assumes={"unit_scale"}, otherwise="general_unit_norm")
+def unit_norm(cosine_norm: float, degree: int) -> float:
+    """One unit's own Gram matrix has no larger norm."""
+    return degree**2 * cosine_norm
+
+
 @ingredient()
-def whitened_lambda_min(G_n: DenseMatrix, G: DenseMatrix, lambda_min_limit: float, m: int, n: int, d: int) -> float:
+def general_unit_norm(X: np.ndarray, model: Model, sigma: Activation, m: int) -> float:
+    norm = 0.0
+    if model.counts(0):
+        norm += (model.gain * sigma.largest_slope) ** 2 * cosine_norm(np.c_[model.scale * X, np.full(m, model.bias)])
+    if model.counts(1):
+        norm += m * ((model.gain * sigma.largest_value) ** 2 + model.bias**2)
+    return norm
+
+
+@ingredient()
+def whitened_lambda_min(
+    G_n: DenseMatrix, G: DenseMatrix, lambda_min_limit: float, model: Model, m: int, n: int, d: int
+) -> float:
     """The smallest eigenvalue of G^−½·G_n·G^−½, certified. NaN if G is singular."""
     if lambda_min_limit == 0:
         return math.nan
-    if n * d < m:
+    if model.parameters(d, n) < m:
         return 0.0
     whitened = G_n.whitened_by(G)
     return math.nan if whitened is None else whitened.certified_smallest()

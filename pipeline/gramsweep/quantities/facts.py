@@ -1,24 +1,31 @@
 """What a quantity may assume. It is not computed in a cell that lacks a fact which it names."""
 
+import math
+
 from ..laws.law import Law
 from ..model.activation import Activation
+from ..model.model import Model
+
+MODEL_AXES = Model._fields
+_OF_BOTH = (*MODEL_AXES, "distribution")
 
 # Each fact, with the axes along which it can change.
 FACTS: dict[str, tuple[str, ...]] = {
-    # of the activation
-    "rectified_power": (),  # it is max(u, 0)^degree
-    "relu": ("degree",),
+    # of the model
+    "papers_model": MODEL_AXES,  # at any degree
+    "relu": MODEL_AXES,  # the paper's model at degree 1
+    "network": MODEL_AXES,  # the kernel is not a user's own, so there is a G_n
+    "deep": MODEL_AXES,  # there are several hidden layers, so G_n is no mean over units
     # of the inputs
     "sphere_inputs": (),  # uniform on the sphere
     "independent_inputs": (),  # drawn from a law, or taken from a file in random order
     # of the weights
     "unit_rows": ("distribution",),
     "free_lengths": ("distribution",),  # the opposite
-    "iid": ("distribution",),  # the rows are independent, and G is the mean of G_n
-    "iid_uniform": ("distribution",),  # and they are uniform on the sphere
+    "iid": ("distribution",),  # the rows are independent, and G is the mean of G_n at depth 1
+    "iid_uniform": ("distribution",),  # and their directions are uniform on the sphere
     "independent": ("distribution",),  # of X, where that is drawn from a law
     "own_limit": ("distribution",),  # G_n tends to G
-    "uniform_limit": ("distribution",),  # G is the kernel of uniform weights
     "near_uniform": ("distribution",),  # most rows are `uniform`'s, so the two share their counts
     "trained": ("distribution",),
     "least_squares": ("distribution",),  # with one output and squared loss
@@ -26,29 +33,59 @@ FACTS: dict[str, tuple[str, ...]] = {
     "varies_with_m": ("distribution",),
     "varies_with_degree": ("distribution",),
     # of both
-    "scaled": ("degree", "distribution"),  # the lengths of the weights multiply G
-    "unscaled": ("degree", "distribution"),
+    "limit": _OF_BOTH,  # there is a G
+    "network_limit": _OF_BOTH,  # and it is a network's, so a function of the angle between two inputs
+    "papers_limit": _OF_BOTH,  # it is a multiple of the paper's closed form
+    "power_series": _OF_BOTH,  # it is a series in the cosine, without negative terms
+    "bounded_units": _OF_BOTH,  # G_n is a mean over units, whose terms have a bounded norm
+    "scaled": _OF_BOTH,  # the lengths of the weights multiply G
+    "unit_scale": _OF_BOTH,  # the paper's model, with weights whose lengths are 1 or do not matter
     # of where the cell runs
     "whole_matrices": (),
     "tiled_matrices": (),
 }
 
 
-def facts_of(activation: Activation, inputs: Law, weights: Law) -> frozenset[str]:
-    """Those of a cell whose matrices are whole."""
-    facts = {"whole_matrices", *activation.facts, *inputs.facts, *weights.facts}
+def has_papers_limit(model: Model, weights: Law) -> bool:
+    """ReLU's slope does not notice the lengths of Gaussian weights."""
+    return model.is_papers and (weights.limit != "gaussian" or model.degree == 1)
+
+
+def _of_network(model: Model, activation: Activation, weights: Law) -> set[str]:
+    is_relu, is_gaussian = model.is_papers and model.degree == 1, weights.limit == "gaussian"
+    papers_limit = has_papers_limit(model, weights)
+    # Outside the paper's model, only the laws that we know have a G; and on the sphere, only without a bias.
+    limit = model.is_papers or is_gaussian or (weights.limit == "uniform" and not model.bias)
+    unit_scale = model.is_papers and (weights.unit_rows or is_relu)
+    largest = activation.largest_slope if model.counts(0) else 0, activation.largest_value if model.counts(1) else 0
+    holds = {
+        "network": True,
+        "papers_model": model.is_papers,
+        "relu": is_relu,
+        "deep": model.depth > 1,
+        "limit": limit,
+        "network_limit": limit,
+        "papers_limit": papers_limit,
+        "power_series": limit and weights.limit != "matching" and (is_gaussian or bool(activation.rectifier)),
+        "bounded_units": unit_scale or (model.depth == 1 and math.isfinite(max(largest))),
+        "scaled": papers_limit and not unit_scale,
+        "unit_scale": unit_scale,
+    }
+    return {fact for fact, is_true in holds.items() if is_true}
+
+
+def facts_of(model: Model, activation: Activation | None, inputs: Law, weights: Law) -> frozenset[str]:
+    """Those of a cell whose matrices are whole. With a user's own kernel there is no activation."""
+    facts = {"whole_matrices", *inputs.facts, *weights.facts}
     facts |= {f"varies_with_{axis}" for axis in weights.axes} & FACTS.keys()
-    if weights.limit == "uniform":
-        facts.add("uniform_limit")
     if not weights.unit_rows:
         facts.add("free_lengths")
-    facts.add("unscaled" if weights.unit_rows or "relu" in facts else "scaled")
-    return frozenset(facts)
+    return frozenset(facts | (_of_network(model, activation, weights) if activation else {"limit"}))
 
 
 def on_tiles(facts: frozenset[str]) -> frozenset[str]:
     return facts - {"whole_matrices"} | {"tiled_matrices"}
 
 
-EVERY_FACT = frozenset(FACTS) - {"tiled_matrices"}  # under which a quantity depends on all that it ever can
+EVERY_FACT = frozenset(FACTS) - {"tiled_matrices", "deep"}  # under which a quantity depends on all that it ever can
 USUAL_FACTS = EVERY_FACT - {"scaled", "varies_with_m", "varies_with_degree"}  # and as it does for most laws

@@ -7,6 +7,7 @@ the next, and a `Network` has the matrices of one W. A `Cell` takes the leading 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 from typing import Any
@@ -14,17 +15,22 @@ from typing import Any
 import numpy as np
 
 from ..devices import Array, load_backend
-from ..laws.law import Size
+from ..laws.law import Law, Size
+from ..laws.layers import biases, layers_of
 from ..laws.streams import BLOCK
+from ..laws.weights import LAWS
 from ..lazy import lazy
 from ..matrix.dense import DenseMatrix
 from ..matrix.interface import Matrix
 from ..matrix.tiled import Pool, TiledMatrix
-from ..model.activation import Activation, Units
+from ..model.activation import Rectifier, Units
 from ..model.coactivation import CoactivationSum
+from ..model.deep import deep_kernel
 from ..model.inputs import Inputs
 from ..model.kernels import Kernel, cosine_kernel, difference_kernel, finite_kernel, limit_kernel
+from ..model.model import Model
 from ..model.moments import kernel_peak
+from ..model.shallow import add_units, all_units, shallow_kernel
 from ..rows import polar
 from ..scales import check_size, powers
 from ..theory import discrepancy
@@ -41,31 +47,38 @@ class Family:
 
     def __init__(self, problem: Problem, d: int, trial: int, m: int, kept: Kept, pool: Pool | None = None) -> None:
         self.problem, self.d, self.trial, self.m, self.pool = problem, d, trial, m, pool
-        self.source, self.backend = problem.source(d, trial), load_backend(problem.device)
+        self.source = problem.source(d, trial)
         self.kept = dict(kept)  # from the store, or made here
         self.shared: dict[tuple[Any, ...], Any] = {}
         self._made: Kept = {}
-        self._limits: dict[int, dict[str, Matrix]] = {}
+        self._inputs: dict[str, Inputs] = {}  # by device
+        self._cosines: dict[str, Matrix] = {}
+        self._limits: dict[Model, dict[str, Matrix]] = {}
 
-    @lazy
-    def inputs(self) -> Inputs:
-        return Inputs(self.backend, self.source.points(self.m))
+    def inputs(self, model: Model) -> Inputs:
+        """They are on the device that computes this model."""
+        if (device := self.problem.device_of(model)) not in self._inputs:
+            self._inputs[device] = Inputs(load_backend(device), self.source.points(self.m))
+        return self._inputs[device]
 
-    def matrix(self, name: str, kernel: Kernel, m: int) -> Matrix:
+    def matrix(self, model: Model, name: str, kernel: Kernel, m: int) -> Matrix:
         """The matrix of the kernel that `Network.kernel` gives for this name, on the first m inputs."""
-        return TiledMatrix.of(self.pool, name, kernel) if self.pool else DenseMatrix.of(kernel, self.inputs.leading(m))
+        if self.pool:
+            return TiledMatrix.of(self.pool, name, kernel)
+        return DenseMatrix.of(kernel, self.inputs(model).leading(m))
 
-    @lazy
-    def cosines(self) -> Matrix:
-        return self.matrix("cosines", cosine_kernel(), self.m)
+    def cosines(self, model: Model) -> Matrix:
+        if (device := self.problem.device_of(model)) not in self._cosines:
+            self._cosines[device] = self.matrix(model, "cosines", cosine_kernel(), self.m)
+        return self._cosines[device]
 
-    def limit(self, weights: str, degree: int) -> Matrix:
-        """G for unit weights. Only the latest degree's are held."""
-        if degree not in self._limits:
-            self._limits = {degree: {}}
-        limits = self._limits[degree]
+    def limit(self, model: Model, law: Law) -> Matrix:
+        """G, before any multiple. Only the latest model's are held."""
+        if model not in self._limits:
+            self._limits = {model: {}}
+        limits, weights = self._limits[model], self.problem.limit_name(model, law)
         if weights not in limits:
-            limits[weights] = self.matrix("G_unit", limit_kernel(self.d, degree, weights), self.m)
+            limits[weights] = self.matrix(model, "G_unit", self.problem.limit_kernel(model, law, self.d), self.m)
         return limits[weights]
 
     def whole_weights(self, distribution: str, size: Size) -> np.ndarray:
@@ -81,37 +94,40 @@ class Family:
 
 
 class Series:
-    """One or two distributions of one degree, up to m inputs and n units."""
+    """One model with one distribution, or in the paper's model two, up to m inputs and n units."""
 
-    def __init__(self, family: Family, degree: int, distributions: tuple[str, ...], m: int, n: int) -> None:
+    def __init__(self, family: Family, model: Model, distributions: tuple[str, ...], m: int, n: int) -> None:
         self.family, self.distributions, self.m, self.n = family, distributions, m, n
-        self.activation = Activation(degree, family.problem.subgradient)
+        self.model, self.activation = model, family.problem.activation(model)
+        self.rectifier = Rectifier(model.degree, at_kink=family.problem.subgradient)  # in the paper's model
+        self.backend = load_backend(family.problem.device_of(model))
         self.laws = {name: family.problem.laws[name] for name in distributions}
+        self.sources = {name: family.source.of(law) for name, law in self.laws.items()}
         self._whole: dict[str, np.ndarray] = {}
         self._totals: tuple[int, dict[str, Array]] = (0, {})  # over so many units
         self._pairs: dict[PairKey, tuple[int, Fraction]] = {}
 
     @lazy
     def _inputs(self) -> Inputs:
-        return self.family.inputs.leading(self.m)
+        return self.family.inputs(self.model).leading(self.m)
 
     def rows(self, distribution: str, start: int, stop: int) -> np.ndarray:
         """Rows of W. A long sequence is drawn afresh, so that memory does not grow with n."""
-        family, law = self.family, self.laws[distribution]
+        family, law, source = self.family, self.laws[distribution], self.sources[distribution]
         if distribution not in self._whole:
             if law.axes:
-                size = Size(family.d, self.m, self.n, self.activation.degree)
+                size = Size(family.d, self.m, self.n, self.model)
                 self._whole[distribution] = family.whole_weights(distribution, size)
             elif self.n * family.d <= _DRAWN_AT_ONCE:
-                self._whole[distribution] = law.draw(family.source, 0, self.n)
+                self._whole[distribution] = law.draw(source, 0, self.n)
             else:
-                return law.draw(family.source, start, stop)
+                return law.draw(source, start, stop)
         return self._whole[distribution][start:stop]
 
     def blocks(self, distributions: Sequence[str], start: int, stop: int) -> Iterator[list[np.ndarray]]:
         """A stretch of each distribution's rows, a block at a time. A GPU's are drawn ahead, on many threads."""
         step = max(1, _DRAWN_AT_ONCE // self.family.d // (4 * BLOCK)) * 4 * BLOCK
-        tops, drawers = range(start - start % step, stop, step), self.family.backend.DRAWERS
+        tops, drawers = range(start - start % step, stop, step), self.backend.DRAWERS
 
         def draw(top: int) -> list[np.ndarray]:
             return [self.rows(name, max(top, start), min(top + step, stop)) for name in distributions]
@@ -126,19 +142,34 @@ class Series:
                 yield ahead.popleft().result()
             yield from (future.result() for future in ahead)
 
-    def units(self, distribution: str, n: int) -> Iterator[Units]:
-        """The living units among the first n, a block at a time."""
-        unit_rows = self.laws[distribution].unit_rows
-        return (self.activation.living(W, unit_rows) for (W,) in self.blocks([distribution], 0, n))
+    def units(self, distribution: str, stop: int, start: int = 0) -> Iterator[Units]:
+        """A stretch of units as the model's kernel takes them, a block at a time."""
+        for (W,) in self.blocks([distribution], start, stop):
+            if self.model.is_papers:
+                yield self.rectifier.living(W, self.laws[distribution].unit_rows)
+            else:
+                yield all_units(
+                    np.c_[W, biases(self.sources[distribution], 0, start, start + len(W))] if self.model.bias else W
+                )
+            start += len(W)
 
     def count(self, start: int, stop: int, totals: dict[str, Array] | None = None) -> dict[str, Array]:
-        """Add these weights' co-activations to each distribution's total. Rows that two share are counted once."""
-        x, activation = self._inputs, self.activation
-        totals = totals or {name: x.backend.xp.zeros((self.m, self.m)) for name in self.distributions}
-        living = partial(activation.living, unit_rows=all(law.unit_rows for law in self.laws.values()))
+        """Add the terms of these units to each distribution's total."""
+        totals = totals or {name: self.backend.xp.zeros((self.m, self.m)) for name in self.distributions}
+        if self.model.is_papers:
+            self._add_coactivations(start, stop, totals)
+        elif self.activation:
+            for name, total in totals.items():
+                add_units(self.model, self.activation, self._inputs, self._inputs, self.units(name, stop, start), total)
+        return totals
+
+    def _add_coactivations(self, start: int, stop: int, totals: dict[str, Array]) -> None:
+        """Rows that two distributions share are counted once."""
+        x, rectifier = self._inputs, self.rectifier
+        living = partial(rectifier.living, unit_rows=all(law.unit_rows for law in self.laws.values()))
         arrays = [totals[name] for name in self.distributions]
-        common = CoactivationSum(activation, x, x, arrays)
-        separate = [CoactivationSum(activation, x, x, [total]) for total in arrays] if len(arrays) > 1 else []
+        common = CoactivationSum(rectifier, x, x, arrays)
+        separate = [CoactivationSum(rectifier, x, x, [total]) for total in arrays] if len(arrays) > 1 else []
         for blocks in self.blocks(self.distributions, start, stop):
             if separate:
                 same = (blocks[0] == blocks[1]).all(axis=1)
@@ -148,26 +179,34 @@ class Series:
             common.add(living(blocks[0]))
         for summing in (common, *separate):
             summing.finish()
-        return totals
 
     def total(self, distribution: str, n: int) -> Array:
-        """Σ σ′(w·x_i)σ′(w·x_j) over the first n weights, in a lower triangle. A larger n overwrites it."""
+        """The sum over n units, or a deep network's G_n, in a lower triangle. Another n overwrites it."""
         done, totals = self._totals
         if done != n:
             self._totals = (0, {})  # half-updated totals must not outlive an error
-            self._totals = (n, self.count(done, n, totals) if done < n else self.count(0, n))
+            if self.model.depth > 1:
+                del totals
+                self._totals = (n, {distribution: self.deep_kernel(distribution, n).block(self._inputs, self._inputs)})
+            else:
+                self._totals = (n, self.count(done, n, totals) if done < n else self.count(0, n))
         return self._totals[1][distribution]
+
+    def deep_kernel(self, distribution: str, n: int) -> Kernel:
+        assert self.activation is not None
+        layers = layers_of(self.sources[distribution], self.model.depth, n, partial(self.rows, distribution, 0, n))
+        return deep_kernel(self.model, self.activation, self.family.d, n, layers)
 
     def pair_key(self, distribution: str, by_length: bool) -> PairKey:
         """Names a sum over pairs. Where the lengths of the weights change nothing, one sum serves both ways."""
-        return distribution, by_length and self.activation.degree > 1 and not self.laws[distribution].unit_rows
+        return distribution, by_length and self.model.degree > 1 and not self.laws[distribution].unit_rows
 
     def pair(self, key: PairKey, start: int, stop: int) -> Fraction:
         """What these weights add to the sum of k² over pairs."""
         distribution, by_length = key
         directions, lengths = polar(self.rows(distribution, 0, stop))
         lengths = lengths if by_length else np.sign(lengths)
-        return discrepancy.pair_sum(self.family.backend, directions, lengths, self.activation.degree, start)
+        return discrepancy.pair_sum(self.backend, directions, lengths, self.model.degree, start)
 
     def pair_total(self, distribution: str, n: int, by_length: bool) -> Fraction:
         key = self.pair_key(distribution, by_length)
@@ -189,57 +228,74 @@ class Network:
 
     def __init__(self, series: Series, distribution: str, n: int, m: int) -> None:
         self.series, self.distribution, self.n, self.m = series, distribution, n, m
-        self.family, self.law, self.activation = series.family, series.laws[distribution], series.activation
-        family, problem, degree = self.family, self.family.problem, series.activation.degree
-        facts = problem.facts(distribution, degree)
+        self.family, self.law, self.model = series.family, series.laws[distribution], series.model
+        family, problem = self.family, self.family.problem
+        facts = problem.facts(distribution, self.model)
         self.facts = on_tiles(facts) if family.pool else facts
         self.given = {
-            **{"degree": degree, "d": family.d, "n": n, "distribution": distribution, "trial": family.trial},
+            **self.model._asdict(),
+            **{"d": family.d, "n": n, "distribution": distribution, "trial": family.trial},
             **{"delta": problem.delta, "max_order": problem.max_order},
-            **{"activation": self.activation, "law": self.law, "source": family.source},
+            **{"model": self.model, "sigma": series.activation, "law": self.law, "source": family.source},
         }
         self._matrices: dict[str, Matrix] = {}
 
     @staticmethod
-    def alone(family: Family, degree: int, distribution: str, n: int) -> "Network":
+    def alone(family: Family, model: Model, distribution: str, n: int) -> "Network":
         """A network that shares its sums with no other."""
-        return Network(Series(family, degree, (distribution,), family.m, n), distribution, n, family.m)
+        return Network(Series(family, model, (distribution,), family.m, n), distribution, n, family.m)
 
     @property
     def W(self) -> np.ndarray:
         return self.series.rows(self.distribution, 0, self.n)
 
     @lazy
-    def scale(self) -> float:
+    def multiple(self) -> float:
         """G is this multiple of the kernel for unit weights."""
-        if "unscaled" in self.facts:
+        if "scaled" not in self.facts:
             return 1.0
-        masses, heaviest = powers(polar(self.W)[1], 2 * self.activation.degree - 2)
+        masses, heaviest = powers(polar(self.W)[1], 2 * self.model.degree - 2)
         scale = Fraction(masses.mean()) * heaviest
         if scale:
             check_size("the scale of G", scale)
-            check_size("G", scale * Fraction(kernel_peak(self.family.d, self.activation.degree)))
+            check_size("G", scale * Fraction(kernel_peak(self.family.d, self.model.degree)))
         return float(scale)
+
+    def _finite_kernel(self, units: Callable[[], Iterable[Units]] | None, with_cosines: bool = True) -> Kernel:
+        # Nothing here refers to `self`: a cycle would keep the matrices until the garbage collector ran.
+        series, model, d, n = self.series, self.model, self.family.d, self.n
+        assert series.activation is not None
+        total = None if units else partial(series.total, self.distribution, n)
+        if model.depth > 1:
+            deep = series.deep_kernel(self.distribution, n)
+            return replace(deep, block=lambda x, y: total()[: len(x), : len(x)].copy()) if total else deep
+        units = units or partial(series.units, self.distribution, n)
+        if model.is_papers:
+            return finite_kernel(series.rectifier, d, n, units, total, with_cosines)
+        return shallow_kernel(model, series.activation, d, n, units, total)
 
     def kernel(self, name: str, units: Callable[[], Iterable[Units]] | None = None) -> Kernel:
         """That of "cosines", "G_unit", "G_n", "difference" or "kernel_errors", as arrays.py describes them.
 
-        `units` stands in for the series' running sums.
+        "guide" is one like G, whether or not the cell has a G. `units` stands in for the series' running sums.
         """
         if name == "cosines":
             return cosine_kernel()
-        d, with_cosines = self.family.d, name != "kernel_errors"
-        limit = partial(limit_kernel, d, self.activation.degree, self.law.limit, with_cosines)
-        if name == "G_unit":
-            return limit()
-        # Nothing here refers to `self`: a cycle would keep the matrices until the garbage collector ran.
-        total = None if units else partial(self.series.total, self.distribution, self.n)
-        units = units or partial(self.series.units, self.distribution, self.n)
-        finite = finite_kernel(self.activation, d, self.n, units, total, with_cosines)
-        return finite if name == "G_n" else difference_kernel(finite, limit(), self.scale)
+        if name == "G_n":
+            return self._finite_kernel(units)
+        if name == "kernel_errors":
+            limit = limit_kernel(self.family.d, self.model.degree, self.law.limit, with_cosines=False)
+            return difference_kernel(self._finite_kernel(units, with_cosines=False), limit, self.multiple)
+        law = self.law if "limit" in self.facts else LAWS["gaussian"]
+        limit = self.family.problem.limit_kernel(self.model, law, self.family.d)
+        return difference_kernel(self._finite_kernel(units), limit, self.multiple) if name == "difference" else limit
+
+    def limit(self) -> Matrix:
+        """G before its multiple, which the family's other networks share."""
+        return self.family.limit(self.model, self.law)
 
     def matrix(self, name: str) -> Matrix:
         """The matrix of one of the kernels that depend on W."""
         if name not in self._matrices:
-            self._matrices[name] = self.family.matrix(name, self.kernel(name), self.m)
+            self._matrices[name] = self.family.matrix(self.model, name, self.kernel(name), self.m)
         return self._matrices[name]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from .registry import ingredient, quantity
 
 _LEMMAS_5_AND_7 = {"relu", "sphere_inputs"}
-_LEMMA_6 = {"rectified_power", "sphere_inputs", "unscaled"}
+_LEMMA_6 = {"sphere_inputs", "unit_scale"}
 _LEMMA_12 = {"relu", "iid_uniform"}
 
 

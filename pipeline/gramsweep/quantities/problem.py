@@ -1,17 +1,20 @@
 """The settings and data that every cell of a sweep shares."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..grid import in_order
 from ..laws.inputs import INPUT_LAWS
 from ..laws.law import Law, Size
 from ..laws.streams import Source
 from ..lazy import lazy
 from ..model.activation import Activation
-from .facts import facts_of
-from .registry import recipe
+from ..model.activations import built_in_activation
+from ..model.infinite import infinite_kernel
+from ..model.kernels import Kernel, limit_kernel
+from ..model.model import Model
+from ..model.own_kernel import KernelFunction, own_kernel
+from .facts import facts_of, has_papers_limit
 
 
 class WeightsKey(NamedTuple):
@@ -41,6 +44,8 @@ class Problem:
     subgradient: float = 0.0
     max_order: int = 50
     device: str = "cpu"
+    activations: dict[str, Activation] = field(default_factory=dict)  # users' own, by their names in the grid
+    kernels: dict[str, KernelFunction] = field(default_factory=dict)
 
     @property
     def carried(self) -> int:
@@ -53,16 +58,39 @@ class Problem:
     def weights_key(self, distribution: str, trial: int, size: Size) -> WeightsKey:
         return WeightsKey.of(distribution, self.laws[distribution].axes, trial, size)
 
+    def activation(self, model: Model) -> Activation | None:
+        """None for a user's own kernel, which has no network."""
+        if model.kernel in self.kernels:
+            return None
+        return self.activations.get(model.activation) or built_in_activation(
+            model.activation, model.degree, self.subgradient
+        )
+
     @lazy
-    def _facts(self) -> dict[tuple[str, int], frozenset[str]]:
+    def _facts(self) -> dict[tuple[str, Model], frozenset[str]]:
         return {}
 
-    def facts(self, distribution: str, degree: int) -> frozenset[str]:
-        if (distribution, degree) not in self._facts:
-            self._facts[distribution, degree] = facts_of(Activation(degree), self.inputs, self.laws[distribution])
-        return self._facts[distribution, degree]
+    def facts(self, distribution: str, model: Model) -> frozenset[str]:
+        if (distribution, model) not in self._facts:
+            self._facts[distribution, model] = facts_of(
+                model, self.activation(model), self.inputs, self.laws[distribution]
+            )
+        return self._facts[distribution, model]
 
-    def axes(self, name: str) -> tuple[str, ...]:
-        """The axes that a quantity depends on under any of these laws, with ReLU or a higher degree."""
-        situations = {self.facts(distribution, degree) for distribution in self.laws for degree in (1, 2)}
-        return in_order(axis for facts in situations for axis in recipe(name, facts).axes)
+    def limit_name(self, model: Model, law: Law) -> str:
+        """The same for all laws that have one G in this model."""
+        if model.kernel in self.kernels:
+            return "any"
+        return "uniform" if law.limit != "matching" and has_papers_limit(model, law) else law.limit
+
+    def limit_kernel(self, model: Model, law: Law, d: int, unit_inputs: bool = True) -> Kernel:
+        """G, before the lengths of a user's weights scale it."""
+        if (activation := self.activation(model)) is None:
+            return own_kernel(model.kernel, self.kernels[model.kernel])
+        if has_papers_limit(model, law):
+            return limit_kernel(d, model.degree, law.limit)
+        return infinite_kernel(model, activation, law.sphere(d), unit_inputs)
+
+    def device_of(self, model: Model) -> str:
+        """Only the paper's model has kernels for a GPU."""
+        return self.device if model.is_papers else "cpu"

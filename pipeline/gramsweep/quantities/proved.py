@@ -6,12 +6,15 @@ from functools import partial
 import numpy as np
 
 from ..laws.law import Law
+from ..matrix import entries
 from ..matrix.interface import Matrix
-from ..theory import bounds, hadamard
+from ..model.activation import Activation
+from ..model.model import Model
+from ..theory import bounds, funk_hecke, hadamard
 from .registry import bound, ingredient, quantity
 from .weights import linf_upper_end
 
-_OF_IID_UNITS = {"rectified_power", "iid", "unit_rows"}
+_OF_IID_UNITS = {"iid", "bounded_units"}
 
 
 @bound("Weyl bound", "lambda_min", "lower", assumes=())
@@ -28,26 +31,29 @@ def bound_whitened(whitened_lambda_min: float, certified_lambda_min_limit: float
     return max(whitened_lambda_min * certified_lambda_min_limit - max(whitened_lambda_min, 1) * allowance, 0.0)
 
 
+@ingredient(assumes={"relu", "iid_uniform"}, otherwise=False)
+def uniform_relu() -> bool:
+    return True
+
+
 @bound("matrix Chernoff bound", "lambda_min", "lower", certain=False, assumes=_OF_IID_UNITS)
 def bound_chernoff(
-    certified_lambda_min_limit: float, cosine_norm: float, law: Law, m: int, n: int, degree: int, delta: float
+    certified_lambda_min_limit: float, unit_norm: float, uniform_relu: bool, m: int, n: int, delta: float
 ) -> float:
-    """The matrix Chernoff inequality, for independent draws of uniform or matching weights. It says nothing
+    """The matrix Chernoff inequality, at depth 1, for independent units whose terms are bounded. It says nothing
     when negative."""
-    is_uniform = "iid_uniform" in law.facts
-    return bounds.chernoff_bound(certified_lambda_min_limit, cosine_norm, m, n, degree, delta, uniform=is_uniform)
+    return bounds.chernoff_bound(certified_lambda_min_limit, unit_norm, m, n, delta, uniform_relu=uniform_relu)
 
 
 @quantity("sufficient width", group="bounds", assumes=_OF_IID_UNITS)
 def width_sufficient(
-    certified_lambda_min_limit: float, cosine_norm: float, law: Law, m: int, degree: int, delta: float
+    certified_lambda_min_limit: float, unit_norm: float, uniform_relu: bool, m: int, delta: float
 ) -> float:
-    """An n that gives lambda_min ≥ lambda_min_limit/2 with probability 1 − delta, for independent draws of
-    uniform or matching weights. NaN if G is singular."""
+    """An n that gives lambda_min ≥ lambda_min_limit/2 with probability 1 − delta, where bound_chernoff applies.
+    NaN if G is singular."""
     if not certified_lambda_min_limit > 0:
         return math.nan
-    is_uniform = "iid_uniform" in law.facts
-    return bounds.width_sufficient(certified_lambda_min_limit, cosine_norm, m, degree, delta, uniform=is_uniform)
+    return bounds.width_sufficient(certified_lambda_min_limit, unit_norm, m, delta, uniform_relu=uniform_relu)
 
 
 @ingredient()
@@ -56,22 +62,43 @@ def cosine_power_sums(cosines: Matrix, d: int) -> np.ndarray:
     return np.max(cosines.map_rows(partial(hadamard.power_sums, d=d)), axis=0)
 
 
-@bound("Hadamard bound", "lambda_min_limit", "lower", assumes={"rectified_power", "uniform_limit"})
-def bound_hadamard(
-    cosine_power_sums: np.ndarray, scale: float, limit_allowance: float, m: int, d: int, degree: int
-) -> float:
-    """Gershgorin's theorem on each entrywise power of XXᵀ in the kernel's series; it replaces Lemma 6.
-    NaN for the matching kernel."""
-    return max(scale * hadamard.from_power_sums(cosine_power_sums, m, d, degree) - limit_allowance, 0.0)
+@ingredient(assumes={"papers_limit"}, otherwise="series_weights")
+def power_weights(multiple: float, d: int, degree: int) -> np.ndarray:
+    """G's power series, as the sums of the groups of its coefficients that `hadamard` takes."""
+    return multiple * hadamard.papers_weights(d, degree)
 
 
-@bound("closest-pair bound", "lambda_min_limit", "upper", assumes={"rectified_power"})
-def bound_closest_pair(G: Matrix, m: int, precision: float, limit_allowance: float) -> float:
-    """G's diagonal less its largest |entry| off the diagonal. NaN for one input."""
-    if m == 1:
-        return math.nan
+@ingredient()
+def series_weights(model: Model, sigma: Activation, law: Law, d: int) -> np.ndarray:
+    return hadamard.grouped(funk_hecke.series_of(model, sigma, law.sphere(d))[1:])
+
+
+@bound("Hadamard bound", "lambda_min_limit", "lower", assumes={"power_series"})
+def bound_hadamard(cosine_power_sums: np.ndarray, power_weights: np.ndarray, limit_allowance: float, m: int) -> float:
+    """Gershgorin's theorem on each entrywise power of XXᵀ in the kernel's series; it replaces Lemma 6. NaN for
+    matching weights, for a smooth activation with weights on the sphere, and for your own kernel."""
+    return max(hadamard.from_power_sums(cosine_power_sums, m, power_weights) - limit_allowance, 0.0)
+
+
+@ingredient(assumes={"network_limit"}, otherwise="closest_unlike_pair")
+def closest_pair(G: Matrix) -> float:
+    """The least eigenvalue of any 2×2 principal submatrix of G, whose diagonal is constant."""
     stats = G.entry_stats()
-    return (stats.diagonal - stats.largest) * stats.unit * (1 + precision) + limit_allowance
+    return (stats.diagonal - stats.largest) * stats.unit
+
+
+@ingredient()
+def closest_unlike_pair(G_unit: Matrix) -> float:
+    """The same, for any diagonal."""
+    diagonal = np.concatenate(G_unit.map_rows(entries.numbered_diagonal))
+    diagonal = diagonal[np.argsort(diagonal[:, 0]), 1]
+    return float(np.min(G_unit.map_rows(partial(entries.least_of_pairs, diagonal=diagonal))))
+
+
+@bound("closest-pair bound", "lambda_min_limit", "upper", assumes=())
+def bound_closest_pair(closest_pair: float, m: int, precision: float, limit_allowance: float) -> float:
+    """The least eigenvalue of G on any two inputs. NaN for one input."""
+    return closest_pair * (1 + precision) + limit_allowance if m > 1 else math.nan
 
 
 @bound("Frobenius bound", "deviation", "upper", assumes=())
@@ -82,11 +109,9 @@ def bound_frobenius(difference: Matrix, m: int, precision: float, allowance: flo
 
 
 @bound("matrix Bernstein bound", "deviation", "upper", certain=False, assumes=_OF_IID_UNITS)
-def bound_bernstein(
-    certified_lambda_max_limit: float, cosine_norm: float, m: int, n: int, degree: int, delta: float
-) -> float:
-    """The matrix Bernstein inequality, for independent draws of uniform or matching weights."""
-    return bounds.bernstein_bound(certified_lambda_max_limit, cosine_norm, m, n, degree, delta)
+def bound_bernstein(certified_lambda_max_limit: float, unit_norm: float, m: int, n: int, delta: float) -> float:
+    """The matrix Bernstein inequality, where bound_chernoff applies."""
+    return bounds.bernstein_bound(certified_lambda_max_limit, unit_norm, m, n, delta)
 
 
 @bound("discrepancy bound", "deviation", "upper", certain=False, assumes={"relu", "sphere_inputs", "independent"})
@@ -98,7 +123,7 @@ def bound_discrepancy(
     return bounds.discrepancy_bound(l2_discrepancy, linf_upper_end(linf_certain, law, n, d, delta / 3)[0], m, d, delta)
 
 
-@bound("L2 bound", "l2_discrepancy", "upper", certain=False, assumes={"rectified_power", "iid_uniform"})
+@bound("L2 bound", "l2_discrepancy", "upper", certain=False, assumes={"unit_scale", "iid_uniform"})
 def bound_l2(n: int, d: int, degree: int, delta: float) -> float:
     """McDiarmid's inequality about the exact mean of L2², for independent uniform weights; it replaces Lemma 12."""
     return bounds.l2_bound(n, d, degree, delta)

@@ -14,16 +14,22 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from ..errors import InputError, unknown
 from ..grid import AXES, Dimension, in_order
-from .facts import FACTS
+from .facts import FACTS, MODEL_AXES
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 DEFAULT = ("eigenvalues", "eigenvalues_limit", "lambda_min", "lambda_min_limit", "deviation")
+
+_ELSE_NAN = {
+    "relu": " NaN outside the paper's model, and above degree 1.",
+    "papers_model": " NaN outside the paper's model.",
+}
 
 # What a cell starts with, and the axes that each depends on. A function that takes `network` declares its own `axes`.
 GIVEN: dict[str, tuple[str, ...]] = {axis: (axis,) for axis in AXES} | {
     "delta": (),
     "max_order": (),
-    "activation": ("degree",),
+    "model": MODEL_AXES,
+    "sigma": MODEL_AXES,  # the `Activation`
     "law": ("distribution",),
     "source": ("d", "trial"),
     "network": (),
@@ -43,6 +49,7 @@ class Quantity:
     dims: tuple[str, ...] = ()  # the same for `analyze`, which needs no labels
     assumes: frozenset[str] = frozenset()  # facts, without which it is not computed
     otherwise: float | str = math.nan  # and is this number, or this other quantity
+    requires: frozenset[str] = frozenset()  # facts without which it does not exist, and all that needs it is NaN
     brings: tuple[str, ...] = ()  # quantities that are stored whenever it is
     group: str | None = None  # a name that selects it along with others
     target: str | None = None  # for a bound: the variable that it bounds,
@@ -71,6 +78,7 @@ class Recipe(NamedTuple):
     constant: float
     axes: tuple[str, ...]  # it is the same in all cells that agree on these
     steps: frozenset[str]  # every quantity and piece of work behind it, itself included
+    exists: bool = True
 
 
 @cache
@@ -81,6 +89,9 @@ def recipe(name: str, facts: frozenset[str]) -> Recipe:
         raise LookupError("a quantity's parameter is an " + unknown("name", name, [*QUANTITIES, *GIVEN]))
     quantity = QUANTITIES[name]
     axes = {axis for fact in quantity.assumes for axis in FACTS[fact]}
+    axes |= {axis for fact in quantity.requires for axis in FACTS[fact]}
+    if not quantity.requires <= facts:
+        return Recipe(None, math.nan, in_order(axes), frozenset(), exists=False)
     if not quantity.assumes <= facts:
         if not isinstance(quantity.otherwise, str):
             return Recipe(None, quantity.otherwise, in_order(axes), frozenset())
@@ -88,6 +99,8 @@ def recipe(name: str, facts: frozenset[str]) -> Recipe:
         return other._replace(axes=in_order({*axes, *other.axes}))
     needs = [recipe(need, facts) for need in quantity.needs]
     axes = axes.union(quantity.axes, *(need.axes for need in needs))
+    if lacking := [need for need in needs if not need.exists]:
+        return lacking[0]._replace(axes=in_order([*lacking[0].axes, *FACTS["limit"]]))
     if "n" in quantity.axes:  # and so on W, and on all that its law depends on
         axes |= {axis for axis in AXES if f"varies_with_{axis}" in facts}
     steps = frozenset({name, *quantity.work}).union(*(need.steps for need in needs))
@@ -102,8 +115,13 @@ def steps_of(names: tuple[str, ...], facts: frozenset[str]) -> frozenset[str]:
     return frozenset().union(*(recipe(name, facts).steps for name in names))
 
 
+def axes_of(name: str, situations: Iterable[frozenset[str]]) -> tuple[str, ...]:
+    """The axes that a quantity depends on, in cells of any of these sets of facts."""
+    return in_order(axis for facts in situations for axis in recipe(name, facts).axes)
+
+
 def _register(quantity: Quantity) -> None:
-    for fact in quantity.assumes - FACTS.keys():
+    for fact in (quantity.assumes | quantity.requires) - FACTS.keys():
         raise LookupError(f"{quantity.name} assumes an " + unknown("fact", fact, FACTS))
     if quantity.name in QUANTITIES or quantity.name in GIVEN:
         raise ValueError(f"the name {quantity.name} is taken, and other quantities may rest on its meaning")
@@ -139,7 +157,12 @@ def _limit_twin(quantity: Quantity, name: str) -> Quantity:
 
 
 def quantity(
-    long_name: str, *, assumes: Iterable[str] = (), limit: bool | str = False, **traits: Any
+    long_name: str,
+    *,
+    assumes: Iterable[str] = (),
+    requires: Iterable[str] = (),
+    limit: bool | str = False,
+    **traits: Any,
 ) -> Callable[[Function], Function]:
     """Register a function as a variable of its own name, described by its docstring.
 
@@ -149,6 +172,8 @@ def quantity(
         Its name in words, for figures.
     assumes
         Facts from `facts.py`. In a cell that lacks one it is NaN, and costs nothing.
+    requires
+        The same, and whatever needs it is NaN too.
     limit
         Also register NAME_limit, or the name given here: the same function of G, where this one is of G_n.
     **traits
@@ -158,7 +183,8 @@ def quantity(
     def register(compute: Function) -> Function:
         name, needs = compute.__name__, tuple(inspect.signature(compute).parameters)
         description = " ".join((compute.__doc__ or "").split())
-        description += " NaN above degree 1." if "relu" in assumes else ""
+        description += "".join(words for fact, words in _ELSE_NAN.items() if fact in assumes)
+        traits["requires"] = frozenset(requires)
         declared = Quantity(name, compute, needs, description, long_name, assumes=frozenset(assumes), **traits)
         if limit:
             twin = _limit_twin(declared, f"{name}_limit" if limit is True else limit)
@@ -188,18 +214,21 @@ def stored() -> dict[str, Quantity]:
     return {name: quantity for name, quantity in QUANTITIES.items() if quantity.role == "stored"}
 
 
-def select(names: Iterable[str]) -> tuple[str, ...]:
-    """Expand names and groups into the variables to store, with what they bring and their targets."""
+def select(names: Iterable[str], among: Callable[[str], bool] = lambda name: True) -> tuple[str, ...]:
+    """Expand names and groups into the variables to store, with what they bring and their targets.
+
+    A group gives only those that pass `among`.
+    """
     known = stored()
     groups: dict[str, list[str]] = {"all": list(known)}
     for quantity in known.values():
         if quantity.group:
             groups.setdefault(quantity.group, []).append(quantity.name)
-    waiting, chosen = [], set()
+    waiting, chosen = list[str](), set()
     for name in names:
         if name not in known and name not in groups:
             raise InputError(unknown("quantity", name, [*known, *groups]))
-        waiting += groups.get(name, [name])
+        waiting += filter(among, groups[name]) if name in groups else [name]
     while waiting:
         quantity = known[waiting.pop()]
         if quantity.name not in chosen:

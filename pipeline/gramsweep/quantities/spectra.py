@@ -18,15 +18,15 @@ def eigenvalues(G_n: DenseMatrix) -> np.ndarray:
 
 @quantity("eigenvalues of G", along=EIGEN_INDEX)
 def eigenvalues_limit(G_unit: DenseMatrix) -> np.ndarray:
-    """The spectrum of G for unit weights, descending, and NaN past m. For other weights above degree 1,
-    multiply by limit_scale."""
+    """The spectrum of G, descending, and NaN past m. For your own or trained weights above degree 1, multiply by
+    limit_scale."""
     return G_unit.eigenvalues()
 
 
 @ingredient(large=True)
-def scaled_eigenvalues_limit(eigenvalues_limit: np.ndarray, scale: float) -> np.ndarray:
+def scaled_eigenvalues_limit(eigenvalues_limit: np.ndarray, multiple: float) -> np.ndarray:
     """The spectrum of G."""
-    return scale * eigenvalues_limit
+    return multiple * eigenvalues_limit
 
 
 @ingredient(limit=True)
@@ -59,16 +59,23 @@ def lambda_min_error(G_n: Matrix, lambda_min: float, lambda_max: float) -> float
     return G_n.smallest_error()  # which costs what those two do
 
 
+@quantity("condition number of G_n", limit=True)
+def condition_number(lambda_max: float, lambda_min: float) -> float:
+    """lambda_max / lambda_min. NaN if G_n is singular."""
+    return lambda_max / lambda_min if lambda_min else math.nan
+
+
 @quantity("smallest singular value of D")
 def singular_min(lambda_min: float, n: int) -> float:
-    """s_m(D) = √(n·lambda_min), where D is the nd×m matrix of the network's gradients."""
+    """s_m(D) = √(n·lambda_min), where D is the nd×m matrix of gradients in the paper's model."""
     return math.sqrt(n * lambda_min)
 
 
-@quantity("scale of G", axes=("degree", "d", "n", "distribution", "trial"))
-def limit_scale(scale: float) -> float:
-    """The mean of ‖w‖^(2·degree−2), by which G is scaled. It is 1 for unit weights, and for ReLU."""
-    return scale
+@quantity("scale of G", axes=("d", "n", "trial"), requires={"limit"})
+def limit_scale(multiple: float) -> float:
+    """For your own or trained weights, the mean of ‖w‖^(2·degree−2), by which G is scaled. It is 1 for the built-in
+    laws, and at degree 1."""
+    return multiple
 
 
 @quantity("‖G_n − G‖₂")

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..laws.law import Law, Size
 from ..laws.streams import Source
+from ..model.model import Model
 from ..rows import polar
 from ..theory import risk
 from ..training.network import Fit
@@ -29,15 +30,15 @@ def largest_target(law: Law, d: int) -> float:
 
 
 @ingredient()
-def train_fit(law: Law, source: Source, W: np.ndarray, d: int, m: int, n: int, degree: int) -> Fit:
-    return law.training.fit(source, Size(d, m, n, degree), W)
+def train_fit(law: Law, source: Source, W: np.ndarray, d: int, m: int, n: int, model: Model) -> Fit:
+    return law.training.fit(source, Size(d, m, n, model), W)
 
 
 @ingredient()
-def test_fit(law: Law, source: Source, W: np.ndarray, test_count: int, d: int, m: int, n: int, degree: int) -> Fit:
+def test_fit(law: Law, source: Source, W: np.ndarray, test_count: int, d: int, m: int, n: int, model: Model) -> Fit:
     if not test_count:
         return Fit(math.nan, math.nan, math.nan, None)
-    return law.training.fit(source, Size(d, m, n, degree), W, test=True)
+    return law.training.fit(source, Size(d, m, n, model), W, test=True)
 
 
 @_of_training("training loss")
@@ -67,9 +68,9 @@ def test_error(test_fit: Fit) -> float:
 
 
 @_of_training("‖∂L/∂W‖")
-def gradient_norm(law: Law, source: Source, W: np.ndarray, d: int, m: int, n: int, degree: int) -> float:
+def gradient_norm(law: Law, source: Source, W: np.ndarray, d: int, m: int, n: int, model: Model) -> float:
     """The Frobenius norm of the gradient of train_loss, over all m inputs and without the penalty."""
-    gradient = law.training.fit(source, Size(d, m, n, degree), W, gradient=True).gradient
+    gradient = law.training.fit(source, Size(d, m, n, model), W, gradient=True).gradient
     return polar(gradient.reshape(1, -1))[1].item()
 
 
@@ -91,7 +92,7 @@ def bound_train_loss(gradient_norm: float, certified_lambda_min: float, m: int, 
     "upper",
     certain=False,
     group="training",
-    assumes={"rectified_power", "least_squares", "independent_inputs"},
+    assumes={"papers_model", "least_squares", "independent_inputs"},
 )
 def bound_test_loss(
     train_loss: float, weight_norm: float, largest_target: float, m: int, test_count: int, degree: int, delta: float

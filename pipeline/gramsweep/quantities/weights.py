@@ -14,13 +14,13 @@ from .family import Network
 from .registry import ingredient, quantity
 
 
-@quantity("L2 discrepancy", assumes={"rectified_power"})
+@quantity("L2 discrepancy", assumes={"papers_model"})
 def l2_discrepancy(pair_total: Fraction, lengths: np.ndarray, d: int, degree: int) -> float:
     """L2(W), not squared: the root mean square of the kernel's error over uniform pairs of inputs (51, 102)."""
     return discrepancy.l2(pair_total, lengths, d, degree)
 
 
-@quantity("regulariser R", assumes={"rectified_power"})
+@quantity("regulariser R", assumes={"papers_model"})
 def regularizer(direction_pair_total: Fraction, n: int) -> float:
     """R(W), the mean of k(w_i, w_j)² over i ≠ j, taken on the directions of the weights as training takes it.
     NaN for one unit."""
@@ -32,20 +32,20 @@ def unit_count(n: int) -> float:
     return float(n)
 
 
-@quantity("weight norm C_W", assumes={"free_lengths"}, otherwise="unit_count")
+@quantity("weight norm C_W", assumes={"free_lengths"}, otherwise="unit_count", requires={"papers_model"})
 def weight_norm(lengths: np.ndarray, degree: int) -> float:
     """C_W, the sum of ‖w‖^degree over the units."""
     terms, largest = powers(lengths, degree)
     return as_float("weight_norm", Fraction(terms.sum()) * largest)
 
 
-@quantity("L∞ discrepancy, lower end")
+@quantity("L∞ discrepancy, lower end", assumes={"papers_model"})
 def linf_discrepancy_lower(directions: np.ndarray, source: Source) -> float:
     """The largest absolute discrepancy found on any slice (50). Exact at d=2; elsewhere a search's best."""
     return linf.linf_lower(directions, source.rng("linf"))
 
 
-@ingredient(axes=("d", "n", "distribution", "trial"))
+@ingredient(axes=("d", "n", "distribution", "trial"), requires={"papers_model"})
 def linf_certain(network: Network, d: int) -> float:
     """An upper end for L∞ that always holds. Above d=3 it is 1, for which no weight need be drawn."""
     if d > 3:

@@ -9,14 +9,16 @@ import xarray as xr
 from rich import box
 from rich.table import Table
 
+from ..model.model import Model
 from .claims import claims
 
 _MOST_LISTED = 8
+_LABELS = "m", "d", "n", *Model._fields, "distribution"
 
 
 def as_json(found: xr.Dataset) -> str:
     """One object, keyed by variable name, with the sizes and settings. NaN is null."""
-    record = {name: found[name].item() for name in ("m", "d", "n", "degree") if name in found.coords}
+    record = {name: found[name].item() for name in _LABELS if name in found.coords}
     record |= found.attrs | {"omitted": found.attrs["omitted"].split()}
     for name, variable in found.data_vars.items():
         record[str(name)] = np.ma.masked_invalid(variable.values).tolist()
@@ -57,6 +59,7 @@ def _rows(found: xr.Dataset) -> Table:
     rows = [["duplicates", _number(found["duplicates"]), _some(repeats)]]
     if "dead_units" in found:
         rows.append(["dead_units (zero rows)", _number(found["dead_units"]), ""])
+    if "inactive_units" in found:
         for kind in "unit", "input":
             listed = _some(found[f"inactive_{kind}_rows"].values.tolist())
             rows.append([f"inactive_{kind}s", _number(found[f"inactive_{kind}s"]), listed])
@@ -86,13 +89,12 @@ def _widths(found: xr.Dataset) -> Table | str:
     if found["lambda_min_limit"] == 0:
         advice = " Remove the duplicates." if found["duplicates"] else ""
         return f"G is singular, so no width gives these inputs full rank.{advice}"
-    rows = [
-        [
-            "width_sufficient",
-            _number(found["width_sufficient"]),
-            f"proved, with probability {1 - found.attrs['delta']:g}",
-        ]
-    ]
+    proved = (
+        f"proved, with probability {1 - found.attrs['delta']:g}"
+        if found["width_sufficient"].notnull()
+        else "none is proved"
+    )
+    rows = [["width_sufficient", _number(found["width_sufficient"]), proved]]
     if found.sizes["trial"]:
 
         def width(value: float) -> str:
@@ -101,19 +103,24 @@ def _widths(found: xr.Dataset) -> Table | str:
         trials = np.sort(found["width_trials"].values)
         span = f"median of {len(trials)} draws, from {width(trials[0])} to {width(trials[-1])}"
         rows.append(["width_measured", width(float(found["width_measured"])), span if len(trials) > 1 else "one draw"])
-    return _table(["Width", "n", "for uniform weights to reach half the limit"], rows, [2])
+    law = found["distribution"].item() if "distribution" in found.coords else "uniform"
+    return _table(["Width", "n", f"for {law} weights to reach half the limit"], rows, [2])
 
 
 def as_tables(found: xr.Dataset) -> Iterator[Table | str]:
     """The parts of the readable form, in order."""
-    yield ", ".join(f"{name} = {int(found[name]):,}" for name in ("m", "d", "n", "degree") if name in found.coords)
+    labels = {name: found[name].item() for name in _LABELS if name in found.coords}
+    yield ", ".join(f"{name} = {label if isinstance(label, str) else _number(label)}" for name, label in labels.items())
+    if "depth" in labels:
+        drawn = " G_n has your W as its first layer, and all else drawn from the seed." if "n" in labels else ""
+        yield f"The rows of X were scaled to unit length.{drawn}"
     yield _spectrum(found)
     if found.sizes["pair"]:
         pairs = zip(found["closest_pairs"].values, found["closest_pair_angles"].values, strict=True)
         rows = [[f"{i} and {j}", f"{angle:.5g}", f"{math.degrees(angle):.4g}"] for (i, j), angle in pairs]
         yield _table(["Closest rows of X, from 0", "radians", "degrees"], rows[:5])
     yield _rows(found)
-    if "l2_discrepancy" in found:
+    if "l2_discrepancy" in found and "l2_discrepancy_random" in found:
         yield _weights(found)
     yield from _bounds(found)
     yield _widths(found)

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 
 from .. import __version__
 from ..errors import InputError
-from ..grid import AXES
+from ..grid import DECLARED
 from ..store.layout import DONE, FAILED, PENDING
 from .registry import entries
 from .results import Results, Source
@@ -84,9 +84,9 @@ def _facts(results: Results) -> dict[str, Any]:
     dataset, settings = results.dataset, {"inputs": results.inputs}
     if file := json.loads(dataset.attrs.get("files", "{}")).get("inputs"):
         settings["inputs"] = Path(file["path"]).name
-    for axis in AXES[:-1]:
+    for axis in results.axes[:-1]:
         labels = [str(label) for label in dataset[axis].values]
-        long = len(labels) > _MOST_LABELS and axis != "distribution"
+        long = len(labels) > _MOST_LABELS and DECLARED[axis].kind is not str
         settings[axis] = f"{len(labels)} values from {labels[0]} to {labels[-1]}" if long else ", ".join(labels)
     settings["trials"] = str(dataset.sizes["trial"])
     settings |= {key: str(dataset.attrs[key]) for key in ("seed", "delta", "subgradient") if key in dataset.attrs}

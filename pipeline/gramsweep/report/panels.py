@@ -49,6 +49,17 @@ def thinned(shown: dict[str, int], counts: dict[str, int]) -> str:
     return f" Shown: {', '.join(parts)}." if parts else ""
 
 
+def _in_lines(names: Sequence[str], letters: int) -> str:
+    """A list, broken only between its names into lines of about so many letters."""
+    lines: list[str] = []
+    for name in names:
+        if lines and len(lines[-1]) + len(name) + 2 <= letters:
+            lines[-1] += f", {name}"
+        else:
+            lines.append(name)
+    return "\n".join(lines)
+
+
 class Panels:
     """A figure with a panel for each combination of the grid's labels that `numbers` has rows for.
 
@@ -95,7 +106,7 @@ class Panels:
     def __iter__(self) -> Iterator[tuple[Axes, pd.DataFrame]]:
         for ax, (values, rows) in zip(self.axes, self._groups, strict=True):
             names = [label(axis, value) for axis, value in zip(self._split, values, strict=True)]
-            ax.set_title((", " if sum(map(len, names)) < 36 else "\n").join(names))
+            ax.set_title(_in_lines(names, 40))
             yield ax, rows
 
     def coloured(self, rows: pd.DataFrame) -> Iterator[tuple[Any, dict[str, Any], pd.DataFrame]]:
@@ -136,5 +147,5 @@ class Panels:
             self.figure.legend(self._keys.values(), self._keys, loc="outside lower center", ncols=columns)
             height += 0.2 * -(-len(self._keys) // columns)
         self.figure.set_size_inches(width, height)
-        self.figure.suptitle(", ".join(self._fixed), fontsize=9, color="#555555")
+        self.figure.suptitle(_in_lines(self._fixed, int(14 * width)), fontsize=9, color="#555555")
         return self.figure

@@ -7,6 +7,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.patches import Patch
 from matplotlib.patheffects import withStroke
 
+from ..model.model import Model
 from .panels import Panels
 from .registry import Exhibit, figure
 from .results import Results
@@ -38,7 +39,11 @@ def phase(results: Results) -> Exhibit:
         ax.set(xscale="log", yscale="log", xlim=across[[0, -1]], ylim=up[[0, -1]])
         ax.grid(False)
         halo = [withStroke(linewidth=3, foreground="white")]
-        panels.key("nd = m", ax.plot(up / rows["d"].iloc[0], up, color="black", linewidth=1.2, path_effects=halo)[0])
+        first = rows.iloc[0].to_dict()
+        model, widths = Model.of(first), np.geomspace(across[0], across[-1], 100)
+        ranks = [model.parameters(first["d"], n) for n in widths]
+        line = ax.plot(widths, ranks, color="black", linewidth=1.2, path_effects=halo)[0]
+        panels.key("nd = m" if model.is_papers else "parameters = m", line)
         if (grid == 0).any():
             panels.key("singular", Patch(color=_SINGULAR))
         if np.isnan(grid).any():
@@ -51,5 +56,8 @@ def phase(results: Results) -> Exhibit:
                 ScalarMappable(norm, "viridis"), ax=panels.axes, label=words, extend=clipped, aspect=30
             ).ax.yaxis
         )
-    caption = "Gₙ has rank at most nd, so it is singular to the left of the line. Grey cells have a median of zero."
+    caption = (
+        "Gₙ's rank is at most the number of parameters, which is nd in the paper's model, so it is singular to the left"
+        " of the line. Grey cells have a median of zero."
+    )
     return Exhibit(numbers, caption + panels.note, panels.finish(AXIS_LABELS["n"], AXIS_LABELS["m"]))

@@ -11,7 +11,8 @@ import xarray as xr
 
 from ..bundled import REFERENCE
 from ..errors import InputError
-from ..grid import AXES
+from ..grid import AXES, DEFAULTS, FIRST_AXES
+from ..model.model import Model
 from ..progress import say
 from ..quantities import QUANTITIES
 from ..quantities.facts import USUAL_FACTS
@@ -47,6 +48,12 @@ def over_trials(values: xr.DataArray) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
+def has_papers_spectrum(rows: pd.DataFrame) -> bool:
+    """Whether G, in the first of some rows, has the paper's Mercer spectrum."""
+    row = rows.iloc[0].to_dict()
+    return Model.of(row).is_papers and (row["degree"] == 1 or row.get("distribution") != "gaussian")
+
+
 def _opened(path: str | os.PathLike[str]) -> xr.Dataset:
     store = Store.open(path)
     dataset, findings = store.dataset(), corrections.review(store)
@@ -78,12 +85,13 @@ class Results:
 
     def __init__(self, source: Source) -> None:
         dataset = source if isinstance(source, xr.Dataset) else _opened(source)
-        if lacking := [axis for axis in AXES if axis not in dataset.coords]:
+        if lacking := [axis for axis in AXES if axis not in dataset.coords and axis not in DEFAULTS]:
             raise InputError(
                 f"the dataset has no {lacking[0]!r} coordinate. Give a sweep's dataset, or a .sel(...) of it."
             )
         dataset = _along_known_dimensions(dataset)
-        self.dataset = dataset.expand_dims([axis for axis in AXES if axis not in dataset.dims]).transpose(*AXES, ...)
+        self.axes = tuple(axis for axis in AXES if axis in dataset.coords)
+        self.dataset = dataset.expand_dims([a for a in self.axes if a not in dataset.dims]).transpose(*self.axes, ...)
         self.inputs = str(dataset["inputs"].values) if "inputs" in dataset.coords else "unknown"
         self._filled: dict[str, bool] = {}
 
@@ -94,7 +102,7 @@ class Results:
     def scalars(self) -> list[str]:
         """The variables with one number per cell, of which some cell has a value."""
         variables = self.dataset.data_vars.items()
-        return [str(name) for name, v in variables if v.dims == AXES and name != "status" and self.has(str(name))]
+        return [str(name) for name, v in variables if v.dims == self.axes and name != "status" and self.has(str(name))]
 
     def has(self, *names: str) -> bool:
         """Whether each of these variables has a value somewhere."""
@@ -107,7 +115,7 @@ class Results:
 
     def labels(self, axis: str, name: str) -> list[Any]:
         """The labels along an axis at which a variable has a value."""
-        if not self.has(name):
+        if not self.has(name) or axis not in self.axes:
             return []
         filled = self[name].notnull().any([dim for dim in self[name].dims if dim != axis])
         return self[axis].values[filled.values].tolist()
@@ -123,9 +131,10 @@ class Results:
         """`over_trials` for each variable, named in the column `variable`, without the axes that none depends on."""
         arrays = [self[name] for name in names]
         declared = {axis for name in names for axis in (recipe(name, USUAL_FACTS).axes if name in QUANTITIES else AXES)}
-        if "n" not in declared and self.dataset.sizes["distribution"] > 1:  # most distributions share one G
+        # In the paper's model, most distributions share one G.
+        if "n" not in declared and self.dataset.sizes["distribution"] > 1 and "kernel" not in self.axes:
             declared.discard("distribution")
-        for axis in set(GRID) - declared:
+        for axis in set(self.axes[:-1]) - declared:
             # Trained or unscaled weights can make a variable depend on more axes than it declares.
             if all(axis in array.dims and array.min(axis).equals(array.max(axis)) for array in arrays):
                 arrays = [array.max(axis) for array in arrays]
@@ -137,8 +146,9 @@ class Results:
     def experiment(self, name: str, *variables: str) -> "Results | None":
         """The cells that repeat one of the paper's experiments, if they have values for these variables."""
         wanted = dict(paper()[name]["settings"])
-        if wanted.pop("inputs", self.inputs) != self.inputs or not self.has(*variables):
+        if wanted.pop("inputs", self.inputs) != self.inputs or not self.has(*variables) or wanted.keys() - {*self.axes}:
             return None
+        wanted |= {axis: DEFAULTS[axis] for axis in self.axes if axis not in FIRST_AXES}
         places = {axis: np.flatnonzero(np.isin(self[axis].values, labels)) for axis, labels in wanted.items()}
         part = Results(self.dataset.isel(places))
         return part if all(map(len, places.values())) and part.has(*variables) else None

@@ -9,9 +9,9 @@ import xarray as xr
 
 from ..theory import mercer
 from .curves import band, curves
-from .panels import MOST_PANELS, MOST_SHADES, Panels, spaced, thin, thinned
+from .panels import MOST_PANELS, MOST_SHADES, Panels, spaced, thin, thinned, varying
 from .registry import Exhibit, figure
-from .results import BAND, GRID, Results, over_trials, paper
+from .results import BAND, GRID, Results, has_papers_spectrum, over_trials, paper
 from .style import AXIS_LABELS, COLOURS, label, looks
 
 _MOST_POINTS = 2000  # of a band, along a logarithmic axis
@@ -64,13 +64,13 @@ def spectrum(results: Results) -> Exhibit:
         if len(part := rows[rows["variable"] == "eigenvalues_limit"]):
             panels.key("G", band(ax, _sparse(part), "eigen_index", color="black", linewidth=1, marker="."))
         here = {axis: int(rows[axis].iloc[0]) for axis in ("degree", "d", "m")}
-        if results.inputs == "sphere":
+        if results.inputs == "sphere" and has_papers_spectrum(rows):
             table, index = steps(**here), np.arange(1, here["m"] + 1)
             heights = here["m"] * table["gamma"].to_numpy()[np.searchsorted(table["ends"], index)]
             stairs.append(pd.DataFrame(here | {"variable": "m_gamma", "eigen_index": index, "median": heights}))
             look = {"color": COLOURS[1], "linewidth": 1.2, "linestyle": "--", "drawstyle": "steps-mid"}
             panels.key("Mercer staircase m·γ", ax.plot(index, heights, **look)[0])
-        if published and all(value in published[axis] for axis, value in here.items()):
+        if published and has_papers_spectrum(rows) and all(value in published[axis] for axis, value in here.items()):
             for end in paper()["figure2"]["step_ends"]:
                 panels.key("published ends of steps", ax.axvline(end, color=COLOURS[0], linestyle=":", linewidth=1.2))
     numbers = pd.concat(parts + stairs).drop_duplicates().convert_dtypes()
@@ -89,7 +89,7 @@ def gamma_m(results: Results) -> Exhibit:
     for ax, rows in panels:
         if results.experiment("figure1", "gamma_m") and len(rows[["degree", "d"]].drop_duplicates()) == 1:
             published = paper()["figure1"]
-            if rows[["degree", "d"]].iloc[0].to_dict() == published["settings"]:
+            if rows[["degree", "d"]].iloc[0].to_dict() == published["settings"] and has_papers_spectrum(rows):
                 edges = [1, *steps(**published["settings"], m=10**4)["ends"]]
                 look: dict[str, Any] = {"color": COLOURS[1], "linestyle": "--", "linewidth": 1.5}
                 panels.key("published", ax.stairs(published["gamma_m"], edges, baseline=None, **look))
@@ -100,13 +100,14 @@ def gamma_m(results: Results) -> Exhibit:
 @figure("Mercer eigenvalues by harmonic order", when=lambda r: r.has("gamma"), rank=22)
 def gamma(results: Results) -> Exhibit:
     numbers = results["gamma"].reset_coords(drop=True).to_dataframe().dropna().reset_index()
-    panels = Panels(numbers, [], "degree" if numbers["degree"].nunique() > 1 else None)
+    colour = next((axis for axis in ("degree", "depth", "activation", "kernel") if axis in varying(numbers)), None)
+    panels = Panels(numbers, [], colour)
     for ax, rows in panels:
         ax.set_yscale("log")
         ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-        for degree, look, part in panels.coloured(rows[rows["gamma"] > 0]):
+        for value, look, part in panels.coloured(rows[rows["gamma"] > 0]):
             line = ax.plot(part["order"], part["gamma"], **look, markersize=3, linewidth=0.8)[0]
-            if panels.colour:
-                panels.key(label("degree", degree), line)
-    caption = "Equation 32. The orders degree + 2, degree + 4, … have eigenvalue zero, and are left out."
+            if colour:
+                panels.key(label(colour, value), line)
+    caption = "Orders of eigenvalue zero are left out: in the paper's model (equation 32), degree + 2, degree + 4, …"
     return Exhibit(numbers, caption + panels.note, panels.finish("harmonic order", "Mercer eigenvalue γ"))

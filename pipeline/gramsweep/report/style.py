@@ -31,6 +31,7 @@ STYLE: list[Any] = [
     },
 ]
 AXIS_LABELS = {"n": "width n", "m": "number of inputs m", "d": "dimension d", "degree": "activation degree"}
+AXIS_LABELS |= {axis: axis for axis in ("depth", "scale", "gain", "bias")}
 _LONGEST = 28
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
@@ -38,7 +39,7 @@ _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 def label(axis: str, value: Any) -> str:
     """A coordinate's value in a plot. Names that are too long lose their middle."""
     if not isinstance(value, str):
-        return f"{axis} = {value:,}"
+        return f"{axis} = {value:,.6g}" if isinstance(value, float) and value % 1 else f"{axis} = {int(value):,}"
     value = " ".join(value.split())
     return value if len(value) <= _LONGEST else f"{value[: _LONGEST // 2 - 1]}…{value[-_LONGEST // 2 :]}"
 

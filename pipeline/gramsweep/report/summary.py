@@ -3,13 +3,15 @@
 import itertools
 import warnings
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from rich import box
 from rich.table import Table
 from rich.text import Text
+
+from ..grid import AXES, DECLARED
 
 _MOST_ROWS = 40
 _MOST_COLUMNS = 4
@@ -30,7 +32,9 @@ def medians(axes: Mapping[str, Sequence[Any]], values: Mapping[str, np.ndarray])
     title = ", ".join(fixed + ([f"median of {trials} trials"] if trials > 1 else []))
     table = Table(title=Text(title), title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False, min_width=len(title))
     for name in [*varying, *values]:
-        table.add_column(name, justify="left" if name == "distribution" else "right", overflow="fold")
+        table.add_column(
+            name, justify="left" if name in DECLARED and DECLARED[name].kind is str else "right", overflow="fold"
+        )
     shape = [len(axes[axis]) for axis in outer]
     for at in itertools.islice(np.ndindex(*shape), _MOST_ROWS):
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # all NaN
@@ -42,11 +46,13 @@ def medians(axes: Mapping[str, Sequence[Any]], values: Mapping[str, np.ndarray])
     return table
 
 
-def reasons(axes: Sequence[str], failures: Mapping[tuple[Any, ...], str]) -> list[str]:
-    """One paragraph for each reason for which cells failed."""
+def reasons(axes: Collection[str], failures: Mapping[tuple[Any, ...], str]) -> list[str]:
+    """One paragraph for each reason for which cells failed. A cell is shown by these axes."""
     grouped = defaultdict(list)
     for cell, reason in failures.items():
-        grouped[reason].append(", ".join(f"{axis}={label}" for axis, label in zip(axes, cell, strict=True)))
+        grouped[reason].append(
+            ", ".join(f"{axis}={label}" for axis, label in zip(AXES, cell, strict=True) if axis in axes)
+        )
     paragraphs = []
     for reason, cells in grouped.items():
         more = [f"and {len(cells) - 5:,} more"] if len(cells) > 5 else []

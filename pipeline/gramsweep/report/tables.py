@@ -6,7 +6,7 @@ import pandas as pd
 from .claims import claims
 from .panels import spaced, varying
 from .registry import Exhibit, figure
-from .results import GRID, Results, over_trials
+from .results import Results, over_trials
 from .summary import headline
 
 _MOST_ROWS = 24
@@ -43,7 +43,9 @@ def bounds(results: Results) -> Exhibit | None:
 
 @figure("Medians over trials", when=lambda r: r.scalars, rank=90)
 def medians(results: Results) -> Exhibit:
-    columns = {name: over_trials(results[name]).set_index(list(GRID))["median"] for name in results.scalars}
+    columns = {
+        name: over_trials(results[name]).set_index(list(results.axes[:-1]))["median"] for name in results.scalars
+    }
     numbers = pd.concat(columns, axis=1).reset_index()
     table = numbers.iloc[spaced(range(len(numbers)), _MOST_ROWS)][varying(numbers) + headline(list(columns))]
     thinned = f"{len(table)} evenly spaced rows of {len(numbers):,}. " * (len(table) < len(numbers))

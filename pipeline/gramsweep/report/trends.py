@@ -6,6 +6,7 @@ from .registry import Exhibit, figure
 from .results import BAND, Results
 from .style import AXIS_LABELS
 
+_OF_LIMIT = "m", "d", "gain", "scale"
 _RHO = "rho", "rho_l2", "rho_cross", "rho_linf", "rho_diagonal"
 
 
@@ -30,22 +31,22 @@ def _trend(
     return Exhibit(numbers, caption + panels.note, panels.finish(AXIS_LABELS[x], results.long_name(name)))
 
 
-@figure("The smallest eigenvalue", when=lambda r: r.along("lambda_min", "n", "m", "d"), rank=10)
+@figure("The smallest eigenvalue", when=lambda r: r.along("lambda_min", "n", "m", "d", "gain", "scale"), rank=10)
 def lambda_min(results: Results) -> Exhibit:
     limit = "lambda_min_limit" if results.has("lambda_min_limit") else None
     caption = "The larger λ_min(Gₙ) is, the smaller the loss that a small gradient implies."
-    return _trend(results, "lambda_min", results.along("lambda_min", "n", "m", "d"), caption, limit)
+    return _trend(results, "lambda_min", results.along("lambda_min", "n", "m", "d", "gain", "scale"), caption, limit)
 
 
 def _limit_varies(results: Results) -> bool:
     """Two points make a figure only if there are bounds to set beside them."""
     least = 2 if _bounds(results, "lambda_min_limit") else 3
-    return any(len(results.labels(axis, "lambda_min_limit")) >= least for axis in "md")
+    return any(len(results.labels(axis, "lambda_min_limit")) >= least for axis in _OF_LIMIT)
 
 
 @figure("The smallest eigenvalue at infinite width", when=_limit_varies, rank=28)
 def lambda_min_limit(results: Results) -> Exhibit:
-    x = results.along("lambda_min_limit", "m", "d")
+    x = results.along("lambda_min_limit", *_OF_LIMIT)
     return _trend(results, "lambda_min_limit", x, "λ_min(G) depends on how close together the inputs lie.")
 
 

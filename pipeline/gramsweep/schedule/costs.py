@@ -15,7 +15,9 @@ from ..devices.constants import flipping
 from ..errors import TooLarge
 from ..grid import AXES
 from ..laws.law import Law, Size
+from ..laws.layers import HELD_ENTRIES
 from ..laws.streams import BLOCK
+from ..model.activations import built_in_rectifier
 from ..quantities import QUANTITIES
 from ..quantities.facts import on_tiles
 from ..quantities.registry import recipe, steps_of
@@ -58,7 +60,11 @@ def _factorisation(size: Size) -> float:
 
 
 def _inverse(size: Size) -> float:
-    return _factorisation(size) + _products(min(15 + 3 * size.d, 150), size) if size.n * size.d >= size.m else 0.0
+    return (
+        _factorisation(size) + _products(min(15 + 3 * size.d, 150), size)
+        if size.model.parameters(size.d, size.n) >= size.m
+        else 0.0
+    )
 
 
 def _spectrum(size: Size) -> float:
@@ -80,13 +86,41 @@ def _network(products: int, size: Size) -> float:
 
 
 def counting_seconds(device: str, size: Size) -> float:
-    """Summing co-activations over n weights."""
+    """Summing the terms of n units, or making a deep network's G_n."""
+    if not size.model.is_papers:
+        return _network_seconds(size)
     if device == "gpu":
         return size.m * size.n * (8e-12 + 4e-14 * size.d + size.m * (1e-15 if size.degree == 1 else 2e-14))
     signs = size.m * size.n * (4e-10 + 2.6e-11 * size.d)
     if size.degree > 1:
         return 6 * signs + size.m**2 * size.n / 4e10
     return 1e-4 + signs + size.m * size.n * flipping(size.d) * (3e-9 + 2e-12 * size.m)
+
+
+def _network_seconds(size: Size) -> float:
+    d, m, n, model = size
+    is_rectifier = built_in_rectifier(model.activation)
+    activating, outer_product = m * n * (3e-9 if is_rectifier else 1.5e-8), m * m * n / 4e10
+    if model.depth == 1:
+        counted = model.counts(0) and is_rectifier and model.degree == 1
+        terms = model.counts(0) + model.counts(1) - counted
+        counting = counting_seconds("cpu", Size(d + 1, m, n)) if counted else 0
+        return 2e-4 + counting + terms * (activating + outer_product) + bool(terms) * m * n * d / 2e10
+    passes, outer_products = 1 + (model.kernel != "last"), 2 * model.depth if model.kernel == "ntk" else 1
+    each_layer = 1e-4 + activating + n * n * (6e-9 + m / 2e10)
+    return m * n * d / 2e10 + passes * model.depth * each_layer + outer_products * (outer_product + 1e-9 * m * m)
+
+
+def deep_entries(size: Size) -> float:
+    """What a deep network holds of m inputs: activations and gradients."""
+    model = size.model
+    return size.m * size.n * (model.depth > 1) * {"last": 0, "first": model.depth}.get(model.kernel, 2 * model.depth)
+
+
+def deep_working_entries(size: Size) -> float:
+    """And what it needs besides, on its way: its weights, and a few layers at a time."""
+    d, m, n, model = size
+    return (model.depth > 1) * (5 * m * n + 3 * n * d + 1024 * n + 2 * min((model.depth - 1) * n * n, HELD_ENTRIES))
 
 
 def pairing_seconds(device: str, size: Size) -> float:
@@ -99,10 +133,10 @@ def pairing_seconds(device: str, size: Size) -> float:
 def drawing_seconds(law: Law, size: Size) -> float:
     """Drawing or making W."""
     if law.training:
-        (d, m, n, degree), recipe = size, law.training.recipe
+        (d, m, n, _), recipe = size, law.training.recipe
         step = 1e-5 + n * d * 3e-10 + min(recipe.batch, m) * n * (5e-11 * d + 3e-10 * law.training.examples.outputs)
         if recipe.penalty:
-            step += n * n * (4e-11 * d + 1.5e-9 * degree)
+            step += n * n * (4e-11 * d + 1.5e-9 * size.degree)
         return 5e-3 + 2e-8 * m * d + recipe.steps * step
     return law.seconds(size) if law.seconds else 2e-8 * size.n * size.d
 
@@ -120,11 +154,12 @@ def training_bytes(training: Training, size: Size) -> float:
     )
 
 
-def check_gram_array(m: int) -> None:
+def check_gram_array(m: int, columns: int) -> None:
     """Refuse a matrix that the array functions could not make on this machine."""
-    needed, have = 20 * m**2, _physical_memory()
+    needed, have = 20 * m * columns, _physical_memory()
     if needed > have:
-        raise TooLarge(f"m={m:,} needs {needed / 1e9:,.0f} GB, and this machine has {have / 1e9:,.0f} GB.")
+        shape = f"m={m:,}" if columns == m else f"a block of {m:,} by {columns:,}"
+        raise TooLarge(f"{shape} needs {needed / 1e9:,.0f} GB, and this machine has {have / 1e9:,.0f} GB.")
 
 
 @cache
@@ -135,6 +170,7 @@ def _physical_memory() -> int:
 _WHOLE_SPECTRUM = Cost(_spectrum, passing=1, whole_matrix=True)
 _CERTIFICATE = Cost(_factorisation, passing=2, free_with_spectrum=True)
 _ENTRIES = Cost(lambda s: 1e-4 + 3e-9 * s.m**2, tile_passes=1)
+_SERIES = Cost(lambda s: 0.01 * s.model.depth, on_host=True)  # several times this, but a process does it only once
 _FIT = Cost(lambda s: _network(1, s), whole_weights=4, on_host=True)
 
 COSTS = {
@@ -168,7 +204,13 @@ COSTS = {
     "cosine_power_sums": Cost(lambda s: 3e-3 + 1.5e-8 * s.m**2, on_host=True, tile_passes=3),
     "coherence": _ENTRIES,
     "error_stats": _ENTRIES,
-    "bound_closest_pair": _ENTRIES,
+    "closest_pair": _ENTRIES,
+    "closest_unlike_pair": Cost(lambda s: 1e-5 * s.m + 1e-8 * s.m**2, tile_passes=4),
+    "frobenius_norm_limit": _ENTRIES,
+    "general_unit_norm": Cost(_cosine_norm, on_host=True),
+    "general_log_gamma": _SERIES,
+    "general_gamma_m": _SERIES,
+    "series_weights": _SERIES,
     "bound_frobenius": _ENTRIES,
     "linf_discrepancy_lower": Cost(
         lambda s: 4e-3 + s.n * (6e-6 + 1e-7 * s.d) if s.d > 2 else 4e-7 * s.n, whole_weights=8, on_host=True
@@ -198,7 +240,7 @@ def costly_steps(names: tuple[str, ...], facts: frozenset[str]) -> list[Step]:
         if name not in QUANTITIES:
             found.append(Step(name, COSTS[name], AXES, False))
             continue
-        quantity, (_, _, axes, behind) = QUANTITIES[name], recipe(name, facts)
+        quantity, (_, _, axes, behind, _) = QUANTITIES[name], recipe(name, facts)
         cost = COSTS.get(quantity.limit_of or name, _WHOLE_SPECTRUM if _MATRICES & {*quantity.needs} else None)
         of_limit = "G_unit" in behind and "counts" not in behind
         if cost and not (cost.free_with_spectrum and ("eigenvalues_limit" if of_limit else "eigenvalues") in steps):

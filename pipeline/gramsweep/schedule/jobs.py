@@ -3,29 +3,39 @@
 `FamilyPlan`, `SeriesPlan` and `CellPlan` say what a worker's `Family`, `Series` and `Cell` are to compute.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..laws.law import Size
+from ..model.model import Model
 from ..quantities.problem import Problem, WeightsKey
 from ..sweep.plan import CellPlan, Plan
-from .costs import Step, costly_steps, counting_seconds, drawing_seconds, pairing_seconds, training_bytes
+from .costs import (
+    Step,
+    costly_steps,
+    counting_seconds,
+    deep_entries,
+    deep_working_entries,
+    drawing_seconds,
+    pairing_seconds,
+    training_bytes,
+)
 
 PROCESS_BYTES = 200e6  # an idle worker with its libraries and kernels loaded
 
 
 @dataclass(frozen=True)
 class SeriesPlan:
-    degree: int
+    model: Model
     distributions: tuple[str, ...]
     cells: list[CellPlan]  # by n, then distribution, then descending m
 
     def largest(self, d: int, step: str | None = None) -> Size:
         """The largest m and n among the cells that take this step; zeros if none does."""
         cells = [cell for cell in self.cells if step is None or step in cell.steps]
-        return Size(d, max((c.m for c in cells), default=0), max((c.n for c in cells), default=0), self.degree)
+        return Size(d, max((c.m for c in cells), default=0), max((c.n for c in cells), default=0), self.model)
 
 
 @dataclass(frozen=True)
@@ -69,14 +79,14 @@ def jobs_of(plan: Plan) -> list[Job]:
 
 def plan_family(problem: Problem, d: int, cells: Iterable[CellPlan]) -> FamilyPlan:
     """Group cells into series. Two laws that draw mostly the same rows share one."""
-    cells = sorted(cells, key=lambda cell: (cell.degree, cell.n, cell.distribution, -cell.m))
-    alike = sorted({cell.distribution for cell in cells if "near_uniform" in cell.facts})[:2]
+    cells = sorted(cells, key=lambda cell: (cell.model, cell.n, cell.distribution, -cell.m))
+    alike = sorted({cell.distribution for cell in cells if {"near_uniform", "papers_model"} <= cell.facts})[:2]
     groups: dict[tuple[Any, ...], list[CellPlan]] = defaultdict(list)
     for cell in cells:
         weights = problem.weights_key(cell.distribution, 0, cell.size(d))
-        groups[cell.degree, None if cell.distribution in alike else weights].append(cell)
+        groups[cell.model, None if cell.model.is_papers and cell.distribution in alike else weights].append(cell)
     series = [
-        SeriesPlan(group[0].degree, tuple(sorted({cell.distribution for cell in group})), group)
+        SeriesPlan(group[0].model, tuple(sorted({cell.distribution for cell in group})), group)
         for group in groups.values()
     ]
     return FamilyPlan(d, series, _seconds(problem, d, series), *_memory(problem, d, series))
@@ -94,11 +104,15 @@ def weights_keys(problem: Problem, jobs: list[Job]) -> set[WeightsKey]:
     }
 
 
+def limit_name(problem: Problem, cell: CellPlan) -> str:
+    return problem.limit_name(cell.model, problem.laws[cell.distribution])
+
+
 def occasion(problem: Problem, step: Step, cell: CellPlan) -> tuple[Any, ...]:
     """A step is done once for all the cells of a family for which this is the same."""
     if step.of_limit:
-        return step.name, cell.degree, cell.m, problem.laws[cell.distribution].limit
-    return step.name, *(getattr(cell, axis, None) for axis in step.axes)
+        return step.name, cell.model, cell.m, limit_name(problem, cell)
+    return step.name, "degree" in step.axes and cell.model, *(getattr(cell, axis, None) for axis in step.axes)
 
 
 def _series_seconds(problem: Problem, d: int, series: SeriesPlan) -> float:
@@ -106,6 +120,9 @@ def _series_seconds(problem: Problem, d: int, series: SeriesPlan) -> float:
     laws = [problem.laws[name] for name in series.distributions]
     counted, paired = series.largest(d, "counts"), series.largest(d, "pairs")
     seconds = counting_seconds(problem.device, counted) + len(laws) * pairing_seconds(problem.device, paired)
+    if series.model.depth > 1:  # no width builds on another
+        narrower = {cell.n for cell in series.cells if "counts" in cell.steps} - {counted.n}
+        seconds += sum(counting_seconds("cpu", counted._replace(n=n)) for n in narrower)
     if laws[0].axes:
         draws = any(cell.makes_weights for cell in series.cells)
     else:
@@ -128,36 +145,55 @@ def _seconds(problem: Problem, d: int, every_series: list[SeriesPlan]) -> float:
                     size = size._replace(
                         m=problem.laws[cell.distribution].training.examples.test_count(problem.inputs, cell.m)
                     )
-                steps[occasion(problem, step, cell)] = step.cost.seconds_on(problem.device, size)
+                steps[occasion(problem, step, cell)] = step.cost.seconds_on(problem.device_of(cell.model), size)
     return total + sum(steps.values())
 
 
 def _memory(problem: Problem, d: int, every_series: list[SeriesPlan]) -> tuple[float, float]:
     """Bytes on the host, and on the card."""
+    by_device = defaultdict(list)
+    for series in every_series:
+        by_device[problem.device_of(series.model)].append(series)
+    host, card = zip(*(_memory_on(device, problem, d, part) for device, part in by_device.items()), strict=True)
+    return sum(host), sum(card)
+
+
+def _memory_on(device: str, problem: Problem, d: int, every_series: list[SeriesPlan]) -> tuple[float, float]:
     cells = [cell for series in every_series for cell in series.cells]
     steps = {step.name: step for kind in {(c.names, c.facts) for c in cells} for step in costly_steps(*kind)}
     costs = [step.cost for step in steps.values()]
     laws = [(problem.laws[series.distributions[0]], series.largest(d)) for series in every_series]
     m, n = max(series.largest(d, "cosines").m for series in every_series), max(cell.n for cell in cells)
 
-    limits = len({problem.laws[cell.distribution].limit for cell in cells})
+    limits = max(Counter(model for model, _ in {(c.model, limit_name(problem, c)) for c in cells}).values())
     matrices = sum(step.cost.held * (limits if step.of_limit else 1) for step in steps.values())
     entries = 0.0  # of smaller arrays
     if matrices:
         matrices += max(cost.passing for cost in costs) + 0.15
         entries += 3 * m * d + 1500 * m
-    if "cosine_norm" in steps:
+    if "cosine_norm" in steps or "general_unit_norm" in steps:
         entries += m * d + 3 * min(m, d) ** 2
     if "counts" in steps:
         together = max(len(series.distributions) for series in every_series)
         matrices += 2 * (together - 1)
         entries += 5 * together * min(n * d, max(1 << 20, 4096 * d))
+        if others := [series.largest(d, "counts") for series in every_series if not series.model.is_papers]:
+            matrices += 1.5  # their terms are made apart, and then added
+            entries += max(deep_entries(size) + deep_working_entries(size) for size in others) + 8 * max(
+                1 << 19, 256 * m
+            )
+    if any("network" not in cell.facts for cell in cells):
+        matrices += 2  # to check a user's kernel
+        entries += 8 << 20
 
-    copies = max([cost.whole_weights for cost in costs] + [0 if law.unit_rows else 4 for law, _ in laws])
+    copies = max(
+        [cost.whole_weights for cost in costs]
+        + [0 if law.unit_rows or law.limit == "gaussian" else 4 for law, _ in laws]
+    )
     kept_rows = sum(size.n for law, size in laws if law.axes)
     rest = 8 * (entries + (copies * n + 3 * kept_rows) * (d + 1)) + 20e6
     rest += max((training_bytes(law.training, size) for law, size in laws if law.training), default=0)
-    if problem.device == "cpu":
+    if device == "cpu":
         return 8 * matrices * m * m + rest, 0.0
     # The card's solvers want room for two more matrices. Steps on the host copy theirs there.
     copied = sum(2 * cost.held + 1 for cost in costs if cost.on_host and (cost.held or cost.tile_passes))

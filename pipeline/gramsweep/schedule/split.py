@@ -4,14 +4,15 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import partial
 from itertools import pairwise
 from typing import Any, Literal
 
 from ..quantities.problem import Problem
+from ..quantities.registry import recipe
 from ..sweep.plan import CellPlan
 from .costs import counting_seconds, pairing_seconds
-from .jobs import Job, SeriesPlan, plan_family
+from .jobs import Job, SeriesPlan, limit_name, plan_family
 
 _PACKED_SECONDS = 1.5  # a task costs Dask 5 ms, and its results reach the store only as it ends or reports
 _PART_SECONDS = 20.0  # the most that losing a worker should cost of one long sum
@@ -118,15 +119,15 @@ def cut(problem: Problem, jobs: list[Job], slots: int, placement: Placement = "a
 
 def _split(problem: Problem, job: Job, slots: int, part_seconds: float, forced: bool) -> list[Packed | Split]:
     d = job.family.d
-    part, axes = partial(job.only, problem), cache(problem.axes)
+    part = partial(job.only, problem)
 
     of_weights, of_inputs = [], defaultdict[Any, list[CellPlan]](list)
     for cell in job.family.cells:
-        needs_weights = tuple(name for name in cell.names if "n" in axes(name))
+        needs_weights = tuple(name for name in cell.names if "n" in recipe(name, cell.facts).axes)
         if needs_weights or cell.keeps_weights:
             of_weights.append(cell._replace(names=needs_weights))
         if rest := tuple(name for name in cell.names if name not in needs_weights):
-            of_inputs[cell.degree, problem.laws[cell.distribution].limit].append(
+            of_inputs[cell.model, limit_name(problem, cell)].append(
                 cell._replace(names=rest, keeps_weights=False, makes_weights=False)
             )
 
@@ -145,6 +146,8 @@ def _split(problem: Problem, job: Job, slots: int, part_seconds: float, forced: 
 def _cuts(device: str, series: SeriesPlan, d: int, step: str, slots: int, part_seconds: float, forced: bool) -> Cuts:
     """Cut a sum over weights into stretches of equal cost, wherever that pays for moving their results."""
     size = series.largest(d, step)
+    if size.model.depth > 1:  # it is no sum
+        return {}
     seconds_of, power = (counting_seconds, 1) if step == "counts" else (pairing_seconds, 2)
     cost = partial(seconds_of, device)
     moving = 0.02 + (step == "counts") * 2e-8 * size.m**2 * len(series.distributions)

@@ -10,7 +10,7 @@ from ..errors import TooLarge
 from ..quantities.facts import on_tiles
 from ..quantities.problem import Problem
 from ..sweep.plan import CellPlan
-from .costs import costly_steps, needs_matrices, needs_whole_matrix, weaker_on_tiles
+from .costs import costly_steps, deep_entries, deep_working_entries, needs_matrices, needs_whole_matrix, weaker_on_tiles
 from .jobs import FamilyPlan, Job, occasion, plan_family
 from .split import Placement, transit_bytes
 
@@ -57,9 +57,14 @@ class Tiled:
         return self.job.family.cells[0].m
 
 
-def keeps_signs(cell: CellPlan) -> bool:
-    """Two bits for each input and unit are worth holding while they are small beside the tiles."""
-    return cell.m * cell.n / 4 <= max(cell.m**2 / 8, 3e7)
+def _panel_bytes(cell: CellPlan) -> float:
+    """What a network makes of all the inputs: two bits for each unit, or a deep one's activations and gradients."""
+    return 8 * (deep_entries(cell.size(0)) + cell.m * cell.n) if cell.model.depth > 1 else cell.m * cell.n / 4
+
+
+def keeps_panels(cell: CellPlan) -> bool:
+    """That is worth holding while it is small beside the tiles."""
+    return _panel_bytes(cell) <= max(cell.m**2 / 8, 3e7)
 
 
 def _part(cell: CellPlan, with_matrices: bool) -> CellPlan:
@@ -81,12 +86,17 @@ def tiled(problem: Problem, job: Job, cells: list[CellPlan], room: Room) -> Tile
     size = min(_LARGEST_TILE, max(128, m // (4 * room.slots) // 64 * 64))
     counted = [cell for cell in cells if "counts" in cell.steps]
     n = max((cell.n for cell in counted), default=0)
-    weights = 4 * min(n * d, max(1 << 20, 4096 * d))
-    if any("free_lengths" in cell.facts for cell in cells):
+    weights: float = 4 * min(n * d, max(1 << 20, 4096 * d))
+    if any("free_lengths" in cell.facts and "iid" not in cell.facts for cell in cells):
         weights += 4 * n * d
+    if others := [cell.size(d)._replace(m=size) for cell in counted if not cell.model.is_papers]:
+        weights += (
+            2 * size**2 + (4 << 20) + max(2 * deep_entries(panel) + deep_working_entries(panel) for panel in others)
+        )
     per_task = 8 * (5 * size**2 + weights) + 2000 * m + 20e6
-    signs = max((m * cell.n / 4 + 8 * cell.n * d for cell in counted if keeps_signs(cell)), default=0)
-    working = (12 if n else 8) * m * d + signs + per_task * room.slots / room.workers
+    signs = max((_panel_bytes(cell) + 8 * cell.n * d for cell in counted if keeps_panels(cell)), default=0)
+    copies = (12 if n else 8) + 8 * any(cell.model.bias for cell in counted)  # bytes for each entry of X
+    working = copies * m * d + signs + per_task * room.slots / room.workers
     entries = m * (m + size) / 2 / room.workers + size * m / 8  # shards are not quite equal
     spare = min(_IN_DATA * room.limit, _IN_ALL * room.limit - room.resident - working)
     for dtype in ("int32",) if room.placement == "rounded tiles" else ("float64", "int32"):
@@ -130,6 +140,8 @@ def _faster(problem: Problem, job: Job, cells: list[CellPlan], room: Room) -> Ti
 def _divide(problem: Problem, job: Job, room: Room) -> tuple[list[Tiled], FamilyPlan | None]:
     """Take a family's largest matrices onto tiles, one m after another, until the rest are better off dense."""
     d, cells, units = job.family.d, job.family.cells, list[Tiled]()
+    if any(problem.device_of(cell.model) == "gpu" for cell in cells):
+        return [], job.family
     forced = room.placement in ("tiles", "rounded tiles")
     fewest = 1 if forced else _FEWEST_ROWS
     dense = [_part(cell, True) for cell in cells] if max(cell.m for cell in cells) >= fewest else []
@@ -156,8 +168,6 @@ def _divide(problem: Problem, job: Job, room: Room) -> tuple[list[Tiled], Family
 
 def separate(problem: Problem, jobs: list[Job], room: Room) -> tuple[list[Tiled], list[Job]]:
     """The units that go onto tiles, and the jobs that are left."""
-    if problem.device != "cpu":
-        return [], jobs
     divided: dict[int, tuple[list[Tiled], FamilyPlan | None]] = {}
     units, left = [], []
     for job in jobs:

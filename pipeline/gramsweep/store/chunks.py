@@ -6,7 +6,7 @@ chunks must be written, and synced to disk, before any metadata names them.
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,18 +53,20 @@ class Chunked:
     chunk: list[int]
     dtype: str
     attributes: dict[str, Any]
-    hidden: int  # leading dimensions of length 1 that readers are not shown
+    hidden: list[str]  # dimensions of length 1 that readers are not shown
     generation: int
 
+    def _shown(self, values: Sequence[Any]) -> list[Any]:
+        return [value for dim, value in zip(self.dims, values, strict=True) if dim not in self.hidden]
+
     def document(self) -> dict[str, Any]:
-        shown = slice(self.hidden, None)
         serialiser = {"name": "bytes", "configuration": {"endian": "little"}}
         return {
             "zarr_format": 3,
             "node_type": "array",
-            "shape": self.shape[shown],
+            "shape": self._shown(self.shape),
             "data_type": self.dtype,
-            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": self.chunk[shown]}},
+            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": self._shown(self.chunk)}},
             "chunk_key_encoding": {
                 "name": "v2" if self.generation % 2 else "default",
                 "configuration": {"separator": "."},
@@ -74,12 +76,12 @@ class Chunked:
                 {"name": "vlen-utf8", "configuration": {}} if self.dtype == "string" else serialiser,
                 {"name": "zstd", "configuration": {"level": CODEC.level, "checksum": True}},
             ],
-            "dimension_names": self.dims[shown],
+            "dimension_names": self._shown(self.dims),
             "attributes": self.attributes,
         }
 
     def key(self, index: tuple[int, ...]) -> str:
-        parts = [str(i) for i in index[self.hidden :]]
+        parts = [str(i) for i in self._shown(index)]
         return f"{self.name}/" + ((".".join(parts) or "0") if self.generation % 2 else ".".join(["c", *parts]))
 
     def owns(self, file_name: str) -> bool:

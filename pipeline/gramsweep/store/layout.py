@@ -7,10 +7,11 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from ..errors import InputError
-from ..grid import AXES, DECLARED, STANDARD_DIMENSIONS, Coordinate, Dimension, Grid
+from ..grid import AXES, DECLARED, FIRST_AXES, STANDARD_DIMENSIONS, Coordinate, Dimension, Grid
+from ..lazy import lazy
 from .chunks import Chunked
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the latest. A store that format 1 can describe is written in that
 PENDING, DONE, FAILED = 0, 1, 2
 _CHUNK_ENTRIES = 1 << 18
 _STATUS = {"long_name": "cell status", "description": "0 pending, 1 done, 2 failed."}
@@ -27,13 +28,14 @@ class Variable:
 class Layout:
     settings: dict[str, Any]  # fixed for the store's life; numbers and strings
     distributions: dict[str, dict[str, Any]]  # what each name means
-    axes: dict[str, list[Any]]
+    axes: dict[str, list[Any]]  # those that a sweep has named, in the order of AXES
     variables: dict[str, Variable]
     generation: int = 0  # how often the layout has changed
     chunks: dict[str, list[list[int]]] = field(default_factory=dict)  # every chunk shape each array has had
     dimensions: dict[str, Dimension] = field(default_factory=dict)  # that its vectors lie along
+    functions: dict[str, str] = field(default_factory=dict)  # digests of users' own, by keys such as "kernels.mine"
 
-    @property
+    @lazy
     def grid(self) -> Grid:
         return Grid(self.axes)
 
@@ -45,15 +47,15 @@ class Layout:
         return self.grid.coordinates(self.dimensions.values(), self.settings, self.distributions)
 
     def _scalar_axes(self) -> list[str]:
-        return [name for name, axis in DECLARED.items() if axis.optional and len(self.axes[name]) == 1]
+        return [name for name, labels in self.axes.items() if DECLARED[name].optional and len(labels) == 1]
 
     def _frames(self) -> dict[str, tuple[list[str], list[int], str, dict[str, Any]]]:
         """Each array's dimensions, shape, type and attributes. An axis counts even while it is a scalar."""
         coordinates, found = self.coordinates(), {}
         for name, (dims, values, long_name, description) in coordinates.items():
-            dtype = "string" if values.dtype == object else "int64"
+            dtype = "string" if values.dtype == object else values.dtype.name
             found[name] = dims, dtype, {"long_name": long_name, "description": description}
-        found["status"] = list(AXES), "int8", _STATUS
+        found["status"] = list(self.axes), "int8", _STATUS
         for name, variable in self.variables.items():
             found[name] = variable.axes + ([variable.along] if variable.along else []), "float64", variable.attributes
         return {
@@ -64,8 +66,9 @@ class Layout:
     def arrays(self) -> dict[str, Chunked]:
         arrays, scalars = {}, self._scalar_axes()
         for name, (dims, shape, dtype, attributes) in self._frames().items():
-            hidden = sum(dim in scalars for dim in dims)
-            arrays[name] = Chunked(name, dims, shape, self.chunks[name][-1], dtype, attributes, hidden, self.generation)
+            arrays[name] = Chunked(
+                name, dims, shape, self.chunks[name][-1], dtype, attributes, scalars, self.generation
+            )
         return arrays
 
     def coordinate_chunks(self) -> dict[str, bytes]:
@@ -80,10 +83,12 @@ class Layout:
         if old:
             joined = replace(
                 old,
-                axes=old.grid.joined(self.grid).labels,
-                variables=old.variables | {k: v for k, v in self.variables.items() if k not in old.variables},
+                axes=old.grid.joined(self.grid).named,
+                variables=old.variables
+                | {k: v for k, v in self.variables.items() if _adds_to(v, old.variables.get(k))},
                 distributions=self.distributions | old.distributions,
                 dimensions=self.dimensions | old.dimensions,
+                functions=self.functions | old.functions,
             )
             if joined == old and not renew:
                 return old
@@ -91,7 +96,7 @@ class Layout:
         chunks = {}
         for name, (dims, shape, *_) in joined._frames().items():
             used = joined.chunks.get(name, [])
-            same = name in before and before[name][1] == shape
+            same = name in before and before[name][:2] == (dims, shape)
             chunks[name] = used if same else [*used, _chunk_shape(dims, shape, used)]
         return replace(joined, chunks=chunks)
 
@@ -101,13 +106,14 @@ class Layout:
         dimensions = [
             dimension for dimension in record.pop("dimensions").values() if dimension not in STANDARD_DIMENSIONS
         ]
-        text = json.dumps(record | ({"dimensions": dimensions} if dimensions else {}))
+        extras = {"dimensions": dimensions, "functions": record.pop("functions")}
+        text = json.dumps(record | {key: value for key, value in extras.items() if value})
         not_indexes = sorted(name for name, coordinate in self.coordinates().items() if coordinate.dims != [name])
         ours = {
             **self.settings,
             "distributions": json.dumps(self.distributions),
             "coordinates": " ".join(not_indexes + self._scalar_axes()),
-            "format_version": FORMAT_VERSION,
+            "format_version": 1 if tuple(self.axes) == FIRST_AXES else FORMAT_VERSION,
             "layout": text,
             "layout_sha256": hashlib.sha256(text.encode()).hexdigest(),
         }
@@ -121,9 +127,9 @@ class Layout:
 
     @staticmethod
     def from_attributes(attributes: dict[str, Any], store: str) -> "Layout":
-        if attributes["format_version"] != FORMAT_VERSION:
+        if attributes["format_version"] > FORMAT_VERSION:
             raise InputError(
-                f"{store} has format {attributes['format_version']}, and this gramsweep reads format"
+                f"{store} has format {attributes['format_version']}, and this gramsweep reads up to format"
                 f" {FORMAT_VERSION}. Upgrade gramsweep."
             )
         if hashlib.sha256(attributes["layout"].encode()).hexdigest() != attributes.get("layout_sha256"):
@@ -135,6 +141,10 @@ class Layout:
         return Layout(**record | {"variables": variables, "dimensions": {d.name: d for d in known if d.name in used}})
 
 
+def _adds_to(variable: Variable, stored: Variable | None) -> bool:
+    return stored is None or {*variable.axes} > {*stored.axes}
+
+
 def _chunk_shape(dims: list[str], shape: list[int], used: list[list[int]]) -> list[int]:
     chunk = list(shape)
     for dim in sorted(AXES, key=lambda axis: DECLARED[axis].finishes):
@@ -143,6 +153,6 @@ def _chunk_shape(dims: list[str], shape: list[int], used: list[list[int]]) -> li
             chunk[at] = max(1, chunk[at] * _CHUNK_ENTRIES // math.prod(chunk))
     # Chunk keys come round again every second generation. A size that this array never had makes a
     # dataset opened long ago fail to decode them, rather than show values under the wrong labels.
-    while math.prod(chunk) in map(math.prod, used):
+    while dims and math.prod(chunk) in map(math.prod, used):
         chunk[-1] += 1
     return chunk

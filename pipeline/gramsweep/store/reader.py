@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..errors import InputError
-from ..grid import AXES, STANDARD_COORDINATES, anywhere
+from ..grid import AXES, STANDARD_COORDINATES, anywhere, cell_of_key
 from .bucket import Bucket
 from .chunks import decompress, present
 from .folder import Folder
@@ -36,6 +36,12 @@ def locate(store: str | os.PathLike[str]) -> Location:
 
 def weights_file(key: tuple[Any, ...]) -> str:
     return f"{_WEIGHTS}/{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]}.npy.zst"
+
+
+def failures_in(layout: Layout, failures: dict[Labels, str]) -> dict[Labels, str]:
+    """The failures of cells that a layout has. Those from before it had widths are of none, and count as pending."""
+    known = [{*layout.grid.labels[axis]} for axis in AXES]
+    return {cell: reason for cell, reason in failures.items() if all(map(set.__contains__, known, cell))}
 
 
 def _never_committed(location: Location, names: list[str]) -> bool:
@@ -131,6 +137,10 @@ class Store:
             whole[array.region(index)] = self.chunk(name, index)
         return whole
 
+    def scalars(self, name: str) -> np.ndarray:
+        """A variable with one number for each cell, as an array over the grid."""
+        return self.values(name).reshape(self.layout.shape)
+
     def _found(self, name: str, index: Index, listed: set[str], expected: np.ndarray) -> np.ndarray:
         """A chunk, with as many of the expected values as can still be read."""
         array = self.arrays[name]
@@ -164,12 +174,13 @@ class Store:
     def survey(self) -> Survey:
         """Read every chunk, and check it against the status and the record of values, which are written later."""
         damaged: list[str] = []
-        status, array = np.zeros(self.layout.shape, np.int8), self.arrays["status"]
+        array = self.arrays["status"]
+        status = np.zeros(array.shape, np.int8)
         for index in array.indices():
             with suppress(Damaged):  # then nothing is vouched for, and the next writer makes it again
                 chunk = self.location.fetch(array.key(index), partial(array.decode, index))
                 status[array.region(index)] = 0 if chunk is None else chunk
-        recorded, done = self._recorded(), status == DONE
+        recorded, done = self._recorded(), status.reshape(self.layout.shape) == DONE
         begun = reduce(np.logical_or, [mask for mask in recorded.values() if mask.shape == done.shape], done)
         ledger, lost = Ledger.empty(self.layout), {}
         ledger.owed = dict(self._owed)
@@ -202,13 +213,14 @@ class Store:
     @cached_property
     def failures(self) -> dict[Labels, str]:
         """Why each failed cell failed. If that record is damaged, they count as pending."""
-        return {tuple(cell): reason for reason, cells in self._private(FAILURES).items() for cell in cells}
+        recorded = {cell_of_key(key): reason for reason, keys in self._private(FAILURES).items() for key in keys}
+        return failures_in(self.layout, recorded)
 
     def failed(self) -> dict[Labels, Index]:
         """The position of each cell whose failure is recorded."""
         if not self.failures:
             return {}
-        places = [{label: i for i, label in enumerate(self.layout.axes[axis])} for axis in AXES]
+        places = [{label: i for i, label in enumerate(self.layout.grid.labels[axis])} for axis in AXES]
         return {cell: tuple(map(dict.__getitem__, places, cell)) for cell in self.failures}
 
     def status(self) -> np.ndarray:

@@ -4,16 +4,17 @@ import io
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..grid import AXES, anywhere
+from ..grid import AXES, anywhere, cell_key
 from .chunks import Chunked, compress, marked, present
 from .layout import DONE, Layout
 from .ledger import Ledger, encode_masks
 from .location import PRIVATE, Location
-from .reader import FAILURES, PRESENT, Store, weights_file
+from .reader import FAILURES, PRESENT, Store, failures_in, weights_file
 
 PRECISION = 1e-12  # to which values agree however the work is split, as a fraction of their size
 # Given a variable and flat positions of the grid: a size that its values' errors go by, even where they are smaller.
@@ -27,12 +28,23 @@ class _Part(NamedTuple):
 
 
 def _carry(old: Store, layout: Layout, array: Chunked) -> None:
-    """Copy a variable to its place in a new layout, one new chunk at a time."""
-    source = old.arrays[array.name]
+    """Copy a variable to its place in a new layout, one new chunk at a time.
+
+    Along an axis that it was not stored over, its values hold for each label that the old grid had.
+    """
+    stored = old.arrays[array.name]
+    sizes, steps = dict(zip(stored.dims, stored.shape, strict=True)), dict(zip(stored.dims, stored.chunk, strict=True))
     places = [
-        old.layout.grid.positions_in(layout.grid, dim) if dim in AXES else np.arange(size)
-        for dim, size in zip(source.dims, source.shape, strict=True)
+        old.layout.grid.positions_in(layout.grid, dim) if dim in AXES else np.arange(sizes[dim]) for dim in array.dims
     ]
+    shape = [len(place) for place in places]
+    source = replace(stored, dims=array.dims, shape=shape, chunk=list(map(steps.get, array.dims, shape)))
+    added = tuple(i for i, dim in enumerate(array.dims) if dim not in sizes)
+
+    def old_chunk(index: tuple[int, ...]) -> np.ndarray:
+        chunk = old.chunk(array.name, tuple(np.delete(index, added).tolist()))
+        return np.broadcast_to(np.expand_dims(chunk, added), [part.stop - part.start for part in source.region(index)])
+
     for index in array.indices():
         region = array.region(index)
         # Places ascend, so the old entries that fall in a new chunk are one box of the old array.
@@ -48,7 +60,7 @@ def _carry(old: Store, layout: Layout, array: Chunked) -> None:
                 low, high = max(low, held.start), min(high, held.stop)
                 taken.append(slice(low - held.start, high - held.start))
                 put.append(place[low:high] - part.start)
-            values[np.ix_(*put)] = old.chunk(array.name, old_index)[tuple(taken)]
+            values[np.ix_(*put)] = old_chunk(old_index)[tuple(taken)]
         if present(values).any():
             old.location.write({array.key(index): array.encode(values)})
 
@@ -83,7 +95,7 @@ class Writer:
         self._attributes.pop("owed", None)
         self._ledger = old.ledger.grown(layout) if old else Ledger.empty(layout)
         self.store = Store(location, layout, self._root())
-        self.store.ledger, self.store.failures = self._ledger, dict(old.failures if old else {})
+        self.store.ledger, self.store.failures = self._ledger, failures_in(layout, old.failures if old else {})
         self.corrected: Counter[str] = Counter()
         self._waiting: dict[str, list[_Part]] = defaultdict(list)
         self._saved_failures = dict(self.store.failures)
@@ -128,7 +140,8 @@ class Writer:
                 del self.store.failures[labels]
 
     def _status_chunks(self) -> dict[str, bytes]:
-        return self.store.arrays["status"].encode_all(self.store.status())
+        array = self.store.arrays["status"]
+        return array.encode_all(self.store.status().reshape(array.shape))
 
     def put(
         self, name: str, cells: np.ndarray, values: Sequence[Any] | np.ndarray, precision: float = PRECISION
@@ -152,14 +165,19 @@ class Writer:
             self.location.write({file: compress(buffer.getvalue())})
             self.store.kept.add(file)
 
-    def copy_shared(self, name: str, axes: Sequence[str], wanted: np.ndarray) -> None:
-        """Copy a scalar to the wanted cells that differ from one that has it only off these axes."""
-        held = self._ledger.held(name)
-        cells = np.flatnonzero(wanted & ~held & anywhere(held, axes))
+    def copy_shared(self, name: str, axes: Sequence[str], wanted: np.ndarray, among: np.ndarray) -> None:
+        """Copy a scalar, among some cells, to the wanted ones that differ only off these axes from one that has it."""
+        held = self._ledger.held(name) & among
+        cells = np.flatnonzero(wanted & among & ~held & anywhere(held, axes))
         if len(cells):
             free = tuple(i for i, axis in enumerate(AXES) if axis not in axes)
-            known = np.fmax.reduce(np.where(held, self.store.values(name), np.nan), free, keepdims=True)
+            known = np.fmax.reduce(np.where(held, self.store.scalars(name), np.nan), free, keepdims=True)
             self.put(name, cells, np.broadcast_to(known, held.shape).ravel()[cells])
+
+    def put_nan(self, name: str, cells: np.ndarray) -> None:
+        """Record that a variable does not apply in these cells of the grid."""
+        if len(flat := np.flatnonzero(cells & ~self._ledger.held(name))):
+            self.put(name, flat, np.full(len(flat), np.nan))
 
     def flush(self) -> None:
         for name in list(self._waiting):
@@ -175,7 +193,7 @@ class Writer:
         if self.store.failures != self._saved_failures:
             by_reason = defaultdict(list)
             for labels, reason in self.store.failures.items():
-                by_reason[reason].append(labels)
+                by_reason[reason].append(cell_key(labels))
             self.location.write({FAILURES: compress(json.dumps(by_reason).encode())})
             self._saved_failures = dict(self.store.failures)
         self._replace(self._status_chunks())

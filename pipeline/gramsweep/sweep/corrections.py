@@ -13,6 +13,7 @@ import numpy as np
 
 from ..grid import along, anywhere
 from ..laws.law import Size
+from ..model.model import Model
 from ..model.moments import kernel_peak
 from ..quantities import QUANTITIES
 from ..quantities.facts import EVERY_FACT, USUAL_FACTS
@@ -21,6 +22,7 @@ from ..quantities.registry import recipe, stored
 from ..store.layout import FAILED, Layout
 from ..store.reader import Store, weights_file
 from ..store.writer import Writer
+from .models import meaningful
 
 # Raise this whenever a stored number would change by more than rounding, and say which in a function like `_since_1`.
 NUMERICS_VERSION = 2
@@ -59,7 +61,7 @@ def _since_1(store: Store) -> Iterator[Correction]:
         return tuple(f"paper_lemma{number}{suffix}" for number in numbers for suffix in ("", "_probability"))
 
     def size(name: str) -> np.ndarray:
-        return abs(store.values(name)) if name in layout.variables else np.full(layout.shape, np.nan)
+        return abs(store.scalars(name)) if name in layout.variables else np.full(layout.shape, np.nan)
 
     if inputs == "orthant" and "matching" in layout.axes["distribution"]:
         exposed = (law == "uniform") & (degree == 1)
@@ -107,11 +109,16 @@ def without_weights(store: Store, layout: Layout, among: np.ndarray, confirm: bo
     absent = np.zeros(layout.shape, bool)
     for name, record in zip(layout.axes["distribution"], _records(layout), strict=True):
         if record["axes"]:
-            own = among & (layout.grid["distribution"] == name)
+            own = among & ("n" in layout.axes) & (layout.grid["distribution"] == name)
             cells = anywhere(own, ["distribution", "d", "trial", *record["axes"]])
             for at in np.argwhere(cells).tolist():
                 label = layout.grid.cell(at)
-                key = WeightsKey.of(name, record["axes"], label["trial"], Size(*(label[a] for a in Size._fields)))
+                key = WeightsKey.of(
+                    name,
+                    record["axes"],
+                    label["trial"],
+                    Size(label["d"], label["m"], label["n"], Model(degree=label["degree"])),
+                )
                 is_kept = weights_file(key) in store.kept or (confirm and store.weights(key) is not None)
                 cells[tuple(at)] = not is_kept
             absent |= cells & among
@@ -129,7 +136,7 @@ def _of_lost_weights(store: Store) -> Iterator[Correction]:
         used = reduce(
             np.logical_or, [present[name] & cells for name, cells in uses.items()], np.zeros(layout.shape, bool)
         )
-        lost = without_weights(store, layout, used, confirm=True)
+        lost = without_weights(store, layout, used & meaningful(layout), confirm=True)
         for name, cells in uses.items():
             yield Correction("their kept weights are gone", (name,), lost & cells, False)
 

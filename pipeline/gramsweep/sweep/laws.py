@@ -1,15 +1,11 @@
 """The laws that a sweep names, and the records by which a store knows them."""
 
 import hashlib
-import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
 from ..errors import InputError
@@ -18,6 +14,7 @@ from ..laws.law import Law, Size
 from ..laws.streams import Source
 from ..laws.weights import LAWS, given_weights
 from ..readers import Key, as_rows, read_rows, refuse_zero_rows
+from .functions import imported
 from .spec import DistributionTable
 
 _SAMPLE = Source(0, 3, 0, INPUT_LAWS["sphere"])  # from which fingerprints are taken
@@ -51,23 +48,6 @@ def _from_sampler(name: str, function: Callable[..., Any], source: Source, size:
     return np.array(W, float, order="C")
 
 
-def _import(name: str) -> Callable[..., Any]:
-    """Import a sampler as `python -c` would, and arrange for its code to travel to the workers."""
-    here = str(Path.cwd())
-    if here not in sys.path:
-        sys.path.append(here)
-    try:
-        function = resolve_name(name)
-    except Exception as error:  # importing runs the user's code, which may raise anything
-        raise InputError(f"cannot import sampler {name!r}: {type(error).__name__}: {error}") from None
-    if not callable(function):
-        raise InputError(f"sampler {name!r} is not a function of (rng, n, d).")
-    module = sys.modules[name.partition(":")[0]]
-    if Path(getattr(module, "__file__", None) or "/").parent == Path(here) and module.__name__ != "__main__":
-        cloudpickle.register_pickle_by_value(module)
-    return function
-
-
 def _not_kept(source: Source, size: Size) -> np.ndarray:
     raise InputError("the store does not hold this cell's weights. Run a sweep that names their sampler.")
 
@@ -80,7 +60,7 @@ def kept_law() -> Law:
 def user_law(table: DistributionTable) -> Law:
     """The law of a user's sampler or file. Nothing is assumed of such weights."""
     if table.sampler:
-        draw = partial(_from_sampler, table.sampler, _import(table.sampler))
+        draw = partial(_from_sampler, table.sampler, imported(table.sampler, "sampler"))
         return Law("sampler", draw, axes=("n",), record={"sampler": table.sampler})
     assert table.path is not None
     W = read_rows(table.path, table.key)

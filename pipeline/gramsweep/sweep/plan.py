@@ -1,7 +1,7 @@
 """What a sweep still has to compute, given what its store holds."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,20 +9,23 @@ import numpy as np
 
 from ..grid import AXES, EIGEN_INDEX, Grid, along, anywhere
 from ..laws.law import Size
+from ..model.model import Model
 from ..quantities import QUANTITIES
+from ..quantities.facts import MODEL_AXES
 from ..quantities.problem import Problem
-from ..quantities.registry import steps_of
+from ..quantities.registry import axes_of, recipe, steps_of
 from ..store.layout import FAILED, Layout
 from ..store.reader import Store
 from .corrections import without_weights
+from .models import meaningful
 from .recall import recalled
-from .study import Study, joined_layout
+from .study import Study, joined_layout, situations_of
 
 
 class CellPlan(NamedTuple):
     """A cell of a family, and the quantities that it lacks."""
 
-    degree: int
+    model: Model
     distribution: str
     n: int
     m: int
@@ -37,7 +40,7 @@ class CellPlan(NamedTuple):
         return steps_of(self.names, self.facts)
 
     def size(self, d: int) -> Size:
-        return Size(d, self.m, self.n, self.degree)
+        return Size(d, self.m, self.n, self.model)
 
 
 class Missing(NamedTuple):
@@ -55,6 +58,7 @@ class Plan:
     wanted: np.ndarray  # the sweep's cells, as a mask over that layout
     reach: np.ndarray  # those, and the others whose owed values this run computes
     missing: list[Missing]
+    situations: set[frozenset[str]]  # the sets of facts of the cells that it reaches
 
     @property
     def cells(self) -> int:
@@ -70,7 +74,7 @@ class Plan:
     @property
     def disk(self) -> float:
         """Bytes of values once the sweep is done. They compress little."""
-        axes, total = self.study.layout.axes, 0.0
+        axes, total = self.study.layout.grid.labels, 0.0
         lengths: dict[str | None, Any] = {
             name: len(found.values) for name, found in self.layout.coordinates().items() if found.dims
         }
@@ -84,12 +88,12 @@ class Plan:
         return total
 
 
-def _available(study: Study, layout: Layout, old: Store | None, name: str) -> np.ndarray:
-    """Where a quantity is in the store, or can be copied from a cell that shares its value."""
+def _available(layout: Layout, old: Store | None, name: str, axes: Sequence[str]) -> np.ndarray:
+    """Where a quantity is in the store, or can be copied from a cell that agrees on these axes."""
     if old is None or name not in old.layout.variables:
         return np.zeros((), bool)
-    axes = [axis for axis in study.problem.axes(name) if axis in layout.variables[name].axes]
-    return old.layout.grid.mask_in(layout.grid, anywhere(old.ledger.held(name), axes), axes)
+    axes = [axis for axis in axes if axis in layout.variables[name].axes]
+    return old.layout.grid.mask_in(layout.grid, anywhere(old.ledger.held(name) & meaningful(old.layout), axes), axes)
 
 
 def make_plan(study: Study, old: Store | None, extra_below: float = math.inf) -> Plan:
@@ -110,16 +114,22 @@ def make_plan(study: Study, old: Store | None, extra_below: float = math.inf) ->
     # Each cell gets the number of the set of quantities that it lacks; 0 is the empty set.
     lacks: np.ndarray = np.zeros(grid.shape, np.int32)
     sets: list[tuple[str, ...]] = [()]
+    has_meaning, has_widths = meaningful(layout), "n" in study.layout.axes
+    situations = situations_of(study.problem, layout, reach)
     for name in (name for name in QUANTITIES if name in layout.variables):
-        codes = 2 * lacks + ((wanted | owed.get(name, False)) & ~_available(study, layout, old, name))
+        axes = axes_of(name, situations)
+        asked = (wanted & (has_widths or "n" not in axes)) | owed.get(name, False)
+        codes = 2 * lacks + (asked & has_meaning & ~_available(layout, old, name, axes))
         used = np.bincount(codes.ravel()) > 0
         used[0] = True
         sets = [(*sets[code // 2], name) if code % 2 else sets[code // 2] for code in np.flatnonzero(used).tolist()]
         lacks = (np.cumsum(used, dtype=np.int32) - 1)[codes]
 
     keeps = along("distribution", [bool(layout.distributions[name]["axes"]) for name in grid.labels["distribution"]])
-    makes = without_weights(old, layout, reach) if old else reach & keeps
-    return Plan(study, layout, wanted, reach, list(_by_family(study.problem, grid, 2 * lacks + makes, sets)))
+    with_weights = has_meaning & (reach if has_widths else reach & ~wanted)
+    makes = without_weights(old, layout, with_weights) if old else with_weights & keeps
+    missing = list(_by_family(study.problem, grid, 2 * lacks + makes, sets))
+    return Plan(study, layout, wanted, reach, missing, situations)
 
 
 def _by_family(problem: Problem, grid: Grid, codes: np.ndarray, sets: list[tuple[str, ...]]) -> Iterator[Missing]:
@@ -130,13 +140,16 @@ def _by_family(problem: Problem, grid: Grid, codes: np.ndarray, sets: list[tuple
 
     def cell(at: list[int], code: int) -> CellPlan:
         labels = {axis: grid.labels[axis][i] for axis, i in zip(inner, at, strict=True)}
+        model, names, makes = Model(*map(labels.pop, MODEL_AXES)), sets[code // 2], bool(code % 2)
+        facts, is_whole = problem.facts(labels["distribution"], model), bool(problem.laws[labels["distribution"]].axes)
         return CellPlan(
+            model,
             **labels,
-            names=sets[code // 2],
-            facts=problem.facts(labels["distribution"], labels["degree"]),
+            names=names,
+            facts=facts,
             offset=sum(strides[axis] * i for axis, i in zip(inner, at, strict=True)),
-            keeps_weights=bool(problem.laws[labels["distribution"]].axes),
-            makes_weights=bool(code % 2),
+            keeps_weights=is_whole and (makes or any("n" in recipe(name, facts).axes for name in names)),
+            makes_weights=makes,
         )
 
     for i, d in enumerate(grid.labels["d"]):

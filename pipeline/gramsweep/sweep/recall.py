@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..grid import AXES
+from ..grid import AXES, along
 from ..laws.law import Law
 from ..laws.weights import LAWS
 from ..store.reader import Store
 from .corrections import without_weights
 from .laws import built_in, kept_law, stored_record, user_law
+from .models import function_key, meaningful
 from .spec import DistributionTable, Train
 from .study import Study
 from .targets import trained_law
@@ -40,8 +41,11 @@ def _law(study: Study, store: Store, name: str) -> Law | None:
 
 def recalled(study: Study, store: Store, among: np.ndarray) -> tuple[Study, np.ndarray]:
     """The study with the laws of these owed cells added, and the cells that can then be computed."""
-    reachable = among & store.ledger.owing()
-    laws, lost = dict(study.problem.laws), without_weights(store, store.layout, reachable)
+    reachable, layout = among & store.ledger.owing(), store.layout
+    for axis in "activation", "kernel":  # a user's function is at hand only if the sweep defines it
+        keys = [function_key(axis, label) for label in layout.grid.labels[axis]]
+        reachable &= along(axis, [key in study.layout.functions or key not in layout.functions for key in keys])
+    laws, lost = dict(study.problem.laws), without_weights(store, layout, reachable & meaningful(layout))
     by_law = (np.moveaxis(mask, AXES.index("distribution"), 0) for mask in (reachable, lost))
     for name, cells, lost_cells in zip(store.layout.axes["distribution"], *by_law, strict=True):
         if name not in laws and cells.any():

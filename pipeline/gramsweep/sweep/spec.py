@@ -1,6 +1,7 @@
 """The sweep file: its keys, their types, and readable refusals."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from numbers import Real
@@ -13,12 +14,14 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from .. import bundled
 from ..errors import InputError, unknown
 from ..laws.inputs import INPUT_LAWS
+from ..model.model import MOST_DEPTH, MOST_FACTOR, PAPERS, Model, unnamed_choice
 from ..model.moments import MOST_DEGREE
 from ..quantities.registry import DEFAULT
 
 SweepLike = str | os.PathLike[str] | Mapping[str, Any]
 T = TypeVar("T", bound=BaseModel)
 MOST_CELLS = 5_000_000
+_IMPORT_PATH = r"^[\w.]+:[\w.]+$"
 
 
 def _whole(value: Any) -> int:
@@ -31,17 +34,26 @@ def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple | range | np.ndarray) else [value]
 
 
-def _axis(low: int, high: int) -> BeforeValidator:
-    def expand(value: Any) -> list[int]:
+def _real(value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise ValueError(f"{value!r} is not a number")
+    return float(value) + 0.0  # which makes −0 a plain 0
+
+
+def _axis(low: float, high: float, whole: bool = True) -> BeforeValidator:
+    def expand(value: Any) -> list[Any]:
         if isinstance(value, Mapping):
-            span = _Geometric.model_validate(value)
-            value = np.rint(np.geomspace(span.start, span.stop, span.count))
-        values = sorted({_whole(v) for v in _listed(value)})
+            span = (_Geometric if whole else _RealGeometric).model_validate(value)
+            value = np.geomspace(span.start, span.stop, span.count)
+            value = (
+                np.rint(value) if whole else [float(f"{v:.12g}") for v in value]
+            )  # so that 2 is no 1.9999999999999998
+        values = sorted({_whole(v) if whole else _real(v) for v in _listed(value)})
         if not values:
             raise ValueError("give at least one value")
         for v in values:
             if not low <= v <= high:
-                raise ValueError(f"{v} is out of range. Give values from {low} to {high:,}")
+                raise ValueError(f"{v} is out of range. Give values from {low:g} to {int(high):,}")
         return values
 
     return BeforeValidator(expand)
@@ -81,13 +93,31 @@ class _Geometric(Table):
     count: Whole = Field(ge=1, le=MOST_CELLS)
 
 
+class _RealGeometric(Table):
+    start: Number = Field(gt=0)
+    stop: Number = Field(gt=0)
+    count: Whole = Field(ge=1, le=MOST_CELLS)
+
+
 class GridTable(Table):
     d: Annotated[list[int], _axis(2, 10**6)] | None = None
     m: Annotated[list[int], _axis(1, 10**9)]
-    n: Annotated[list[int], _axis(1, 10**9)]
+    n: Annotated[list[int], _axis(1, 10**9)] | None = None
     distribution: Names = ["uniform"]
     trials: Whole = Field(1, ge=1, le=MOST_CELLS)
     degree: Annotated[list[int], _axis(1, MOST_DEGREE)] = [1]
+    depth: Annotated[list[int], _axis(1, MOST_DEPTH)] = [PAPERS.depth]
+    activation: Names = [PAPERS.activation]
+    kernel: Names = [PAPERS.kernel]
+    scale: Annotated[list[float], _axis(1 / MOST_FACTOR, MOST_FACTOR, whole=False)] = [PAPERS.scale]
+    gain: Annotated[list[float], _axis(1 / MOST_FACTOR, MOST_FACTOR, whole=False)] = [PAPERS.gain]
+    bias: Annotated[list[float], _axis(0, MOST_FACTOR, whole=False)] = [PAPERS.bias]
+
+    @property
+    def model_labels(self) -> dict[str, list[Any]]:
+        """Those of the model's axes that the sweep names, and of the degree."""
+        named = (axis for axis in Model._fields if axis in {*self.model_fields_set, "degree"})
+        return {axis: list(dict.fromkeys(getattr(self, axis))) for axis in named}
 
 
 def _key(value: Any) -> Any:
@@ -143,7 +173,7 @@ class Train(Table):
 class DistributionTable(Table):
     path: PathText | None = None
     key: Key | None = None
-    sampler: str | None = Field(None, pattern=r"^[\w.]+:[\w.]+$")
+    sampler: str | None = Field(None, pattern=_IMPORT_PATH)
     train: Train | None = None
 
     @model_validator(mode="after")
@@ -153,6 +183,24 @@ class DistributionTable(Table):
         if self.key is not None and self.path is None:
             raise ValueError("key picks an array from a file, so it needs path")
         return self
+
+
+def _function(value: Any) -> Any:
+    if not callable(value) and not (isinstance(value, str) and re.fullmatch(_IMPORT_PATH, value)):
+        raise ValueError(f'write it as "module:function", not {value!r}')
+    return value
+
+
+Function = Annotated[Any, BeforeValidator(_function)]
+
+
+class ActivationTable(Table):
+    function: Function
+    derivative: Function
+
+
+class KernelTable(Table):
+    function: Function
 
 
 def _inputs(value: Any) -> Any:
@@ -172,7 +220,6 @@ class Settings(Table):
 
 
 class Analysis(Settings):
-    degree: Whole = Field(1, ge=1, le=MOST_DEGREE)
     trials: Whole = Field(5, ge=0, le=MOST_CELLS)
 
 
@@ -183,6 +230,17 @@ class Spec(Settings):
     quantities: Names = list(DEFAULT)
     grid: GridTable
     distributions: dict[str, DistributionTable] = {}
+    activations: dict[str, ActivationTable] = {}
+    kernels: dict[str, KernelTable] = {}
+
+    @model_validator(mode="after")
+    def _model_is_named(self) -> Self:
+        grid = self.grid
+        is_papers = all(getattr(grid, axis) == [getattr(PAPERS, axis)] for axis in Model._fields[:-1])
+        has_network = bool({*grid.kernel} - self.kernels.keys())
+        if has_network and not is_papers and not {"kernel", "distribution"} <= grid.model_fields_set:
+            raise ValueError("grid: " + unnamed_choice('{} = "{}"'))
+        return self
 
 
 def explain(error: ValidationError) -> str:

@@ -2,7 +2,8 @@
 
 import json
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -12,21 +13,25 @@ import numpy as np
 from .. import __version__
 from ..devices import check_device
 from ..errors import InputError, unknown
-from ..grid import AXES
+from ..grid import AXES, ORDER, Grid, anywhere, in_order
 from ..laws.inputs import INPUT_LAWS, given_inputs
 from ..laws.law import Law, Size
 from ..laws.weights import LAWS
+from ..model.model import Model
 from ..quantities import QUANTITIES, select
-from ..quantities.facts import EVERY_FACT
+from ..quantities.facts import EVERY_FACT, MODEL_AXES, USUAL_FACTS
 from ..quantities.problem import Problem
-from ..quantities.registry import Quantity, recipe, stored
+from ..quantities.registry import axes_of, recipe, steps_of, stored
 from ..readers import Key
 from ..store.layout import Layout, Variable
 from ..store.reader import Store
 from .corrections import NUMERICS_VERSION
 from .laws import built_in, checksum, read_inputs, stored_record, streams_fingerprint, user_law
+from .models import function_key, in_papers_model, meaningful, own_functions, refuse_meaningless
 from .spec import MOST_CELLS, InputFile, Spec
 from .targets import read_companions, trained_law
+
+_MAY_BE_SHADOWED = {"gaussian"}  # built in later than the first release, when sweeps could already have the name
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,19 @@ class Study:
     layout: Layout  # of a store that holds exactly this sweep
     files: dict[str, dict[str, Any]]  # where the inputs and weights were read, for `draw`
     companions: dict[str, np.ndarray]  # the targets and test inputs that came with a file of inputs
+    idle: list[str]  # quantities that are listed by name, and apply to no cell
+    lacks_limit: bool  # something of G is asked for, in a cell that has none
+
+    def warning(self, old: Store | None) -> str:
+        """What a user would not expect to be NaN, if anything."""
+        idle = [name for name in self.idle if not old or name not in old.layout.variables]
+        sentences = [f"{', '.join(idle)} will be NaN: no cell of this sweep has what that needs."] if idle else []
+        if self.lacks_limit:
+            sentences.append(
+                "G is NaN in some cells. Outside the paper's model it is not known for your own weights, nor for weights"
+                ' on the sphere with a bias. It always is for distribution = "gaussian".'
+            )
+        return " ".join(sentences)
 
     def attributes(self, old: Store | None) -> dict[str, Any]:
         """What the store records of this run, besides its layout."""
@@ -62,15 +80,58 @@ def _dimensions(spec: Spec, inputs: Law) -> list[int]:
     return [d]
 
 
-def _variable(quantity: Quantity, delta: float) -> Variable:
-    """A scalar is stored over every axis, and a vector over those that it can depend on."""
-    if quantity.along is None:
-        return Variable(list(AXES), None, quantity.attributes(delta))
-    return Variable(list(recipe(quantity.name, EVERY_FACT).axes), quantity.along.name, quantity.attributes(delta))
+def _variables(names: Iterable[str], layout: Layout) -> dict[str, Variable]:
+    """A scalar is stored over every axis of a store, and a vector over those that it can depend on."""
+    # The paper's model has one Mercer spectrum for all laws but the Gaussian.
+    is_built_in = "fingerprint" in layout.distributions.get("gaussian", {})
+    has_one_spectrum = not is_built_in and in_papers_model(layout.grid).all()
+    variables = {}
+    for quantity in map(QUANTITIES.__getitem__, names):
+        axes = {*(recipe(quantity.name, EVERY_FACT).axes if quantity.along else AXES)} & layout.axes.keys()
+        if quantity.along == ORDER and has_one_spectrum:
+            axes.discard("distribution")
+        along = quantity.along.name if quantity.along else None
+        variables[quantity.name] = Variable(list(in_order(axes)), along, quantity.attributes(layout.settings["delta"]))
+    return variables
+
+
+def _quantities(spec: Spec, situations: set[frozenset[str]]) -> tuple[str, ...]:
+    """Without widths, the defaults and the groups keep what needs none."""
+    if spec.grid.n:
+        return select(spec.quantities)
+
+    def needs_no_width(name: str) -> bool:
+        return "n" not in axes_of(name, [USUAL_FACTS, *situations])
+
+    is_default = "quantities" not in spec.model_fields_set
+    names = select(filter(needs_no_width, spec.quantities) if is_default else spec.quantities, needs_no_width)
+    if not names or not all(map(needs_no_width, names)):
+        needy = [name for name in spec.quantities if name not in names or not needs_no_width(name)]
+        raise InputError(
+            f"grid.n: this key is needed for {', '.join(needy)}. Give widths, or ask only for G's variables."
+        )
+    return names
+
+
+def _idle(spec: Spec, names: tuple[str, ...], situations: set[frozenset[str]]) -> list[str]:
+    """The quantities that are listed by name, and apply to no cell."""
+
+    def applies(name: str) -> bool:
+        return any(made.quantity or not math.isnan(made.constant) for made in (recipe(name, f) for f in situations))
+
+    listed = spec.quantities if "quantities" in spec.model_fields_set else []
+    return [name for name in names if name in listed and not applies(name)]
+
+
+def situations_of(problem: Problem, layout: Layout, cells: np.ndarray) -> set[frozenset[str]]:
+    """The sets of facts that hold in these cells."""
+    kinds = np.argwhere(anywhere(cells & meaningful(layout), [*MODEL_AXES, "distribution"]))
+    labels = map(layout.grid.cell, kinds.tolist())
+    return {problem.facts(cell["distribution"], Model.of(cell)) for cell in labels}
 
 
 def _law(spec: Spec, name: str, inputs: Law, companions: dict[str, np.ndarray]) -> Law:
-    if name in LAWS:
+    if name in LAWS and name not in spec.distributions:
         return built_in(name, inputs.name)
     if name not in spec.distributions:
         raise InputError("grid.distribution: " + unknown("distribution", name, [*LAWS, *spec.distributions]))
@@ -85,7 +146,8 @@ def _place(path: str, key: Key) -> dict[str, Any]:
 def resolve(spec: Spec, device: str = "cpu") -> Study:
     """Read a spec's files and check what its types cannot."""
     check_device(device)
-    quantities, grid = [QUANTITIES[name] for name in select(spec.quantities)], spec.grid
+    select(spec.quantities)  # so that a mistyped name is refused before any file is read
+    grid, own = spec.grid, own_functions(spec)
     settings: dict[str, Any] = spec.model_dump(include={"seed", "delta", "subgradient", "max_order"})
     settings |= {"numerics_version": NUMERICS_VERSION, "streams": streams_fingerprint()}
     files, companions = {}, {}
@@ -102,27 +164,34 @@ def resolve(spec: Spec, device: str = "cpu") -> Study:
         inputs, settings["inputs"] = INPUT_LAWS[spec.inputs], spec.inputs
     dimensions = _dimensions(spec, inputs)
 
-    for name in spec.distributions.keys() & LAWS.keys():
+    for name in spec.distributions.keys() & LAWS.keys() - _MAY_BE_SHADOWED:
         raise InputError(f"distributions.{name}: that name is built in. Choose another.")
     laws = {name: _law(spec, name, inputs, companions) for name in dict.fromkeys(grid.distribution)}
     for name, law in laws.items():
-        refusal = LAWS.get(name, law).refusal
+        refusal = law.refusal if name in spec.distributions else LAWS[name].refusal
         for d in dimensions:
-            if reason := refusal and refusal(inputs.name, Size(d, grid.m[-1], grid.n[-1], grid.degree[-1])):
+            if reason := refusal and refusal(inputs.name, Size(d, grid.m[-1], grid.n[-1] if grid.n else 0)):
                 raise InputError(f"distribution {name!r} {reason}.")
         if (table := spec.distributions.get(name)) and table.path:
             files[f"distributions.{name}"] = _place(table.path, table.key)
 
-    labels: dict[str, list[Any]] = {"degree": grid.degree, "d": dimensions, "m": grid.m, "n": grid.n}
+    labels = grid.model_labels | {"d": dimensions, "m": grid.m} | ({"n": grid.n} if grid.n else {})
+    labels |= {"distribution": list(laws), "trial": list(range(grid.trials))}
     layout = Layout(
-        settings,
-        {name: stored_record(law) for name, law in laws.items()},
-        labels | {"distribution": list(laws), "trial": list(range(grid.trials))},
-        {quantity.name: _variable(quantity, spec.delta) for quantity in quantities},
-        dimensions={quantity.along.name: quantity.along for quantity in quantities if quantity.along},
+        settings, {name: stored_record(law) for name, law in laws.items()}, labels, {}, functions=own.digests
     )
-    problem = Problem(laws, inputs, spec.seed, spec.delta, spec.subgradient, spec.max_order, device)
-    return Study(problem, layout, files, companions)
+    _refuse_many_cells(layout.grid)
+    refuse_meaningless(layout)
+    problem = Problem(
+        laws, inputs, spec.seed, spec.delta, spec.subgradient, spec.max_order, device, own.activations, own.kernels
+    )
+    situations = situations_of(problem, layout, np.ones((), bool))
+    names = _quantities(spec, situations)
+    vectors = {along.name: along for name in names if (along := QUANTITIES[name].along)}
+    layout = replace(layout, variables=_variables(names, layout), dimensions=vectors)
+    needs_limit = bool({"G_unit", "log_spectrum", "ranked_gamma"} & steps_of(names, USUAL_FACTS))
+    lacks_limit = needs_limit and any("limit" not in facts for facts in situations)
+    return Study(problem, layout, files, companions, _idle(spec, names, situations), lacks_limit)
 
 
 _WORDED = {
@@ -156,15 +225,29 @@ def refuse_conflicts(wanted: Layout, old: Store) -> None:
         if (before := old.layout.distributions.get(name, record)) != record:
             cause = _change(record, before)
             raise InputError(f"distributions.{name} is not what it was when {store} was made{cause}. {way_out}")
+    for axis in "activation", "kernel":
+        for label in {*wanted.grid.labels[axis]} & {*old.layout.grid.labels[axis]}:
+            if wanted.functions.get(key := function_key(axis, label)) != old.layout.functions.get(key):
+                raise InputError(
+                    f"{key} is not the function that it was when {store} was made. Give the new one another name."
+                    f" Or {way_out[0].lower()}{way_out[1:]}"
+                )
     for name in old.layout.variables.keys() - stored().keys():
         raise InputError(f"{store} holds {name!r}, which this gramsweep cannot compute. Upgrade gramsweep.")
 
 
+def _refuse_many_cells(grid: Grid) -> None:
+    if (cells := math.prod(grid.shape)) > MOST_CELLS:
+        raise InputError(f"the store would have {cells:,} cells, and the limit is {MOST_CELLS:,}. Split the sweep.")
+
+
 def joined_layout(wanted: Layout, old: Store | None) -> Layout:
     """The layout of the store once it has room for this sweep."""
-    if old:
-        refuse_conflicts(wanted, old)
-    cells = math.prod((old.layout.grid.joined(wanted.grid) if old else wanted.grid).shape)
-    if cells > MOST_CELLS:
-        raise InputError(f"the store would have {cells:,} cells, and the limit is {MOST_CELLS:,}. Split the sweep.")
-    return wanted.grown(old.layout, old.has_withdrawn) if old else wanted.grown(None)
+    if old is None:
+        return wanted.grown(None)
+    refuse_conflicts(wanted, old)
+    grid = old.layout.grid.joined(wanted.grid)
+    _refuse_many_cells(grid)
+    both = replace(wanted, axes=grid.named, distributions=wanted.distributions | old.layout.distributions)
+    variables = _variables(old.layout.variables | wanted.variables, both)  # which a new axis may have widened
+    return replace(wanted, variables=variables).grown(old.layout, old.has_withdrawn)

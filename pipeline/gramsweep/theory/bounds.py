@@ -1,6 +1,6 @@
 """Proved bounds, as scalar functions of measured numbers. docs/theory.md has the proofs.
 
-Throughout, `cosine_norm` is at least ‖K‖₂ for K = XXᵀ with unit rows, and `delta`, in (0, 1), is the
+Throughout, `unit_norm` is at least the norm of any one unit's Gram matrix, and `delta`, in (0, 1), is the
 probability that the bound fails. These are exact-arithmetic statements: the caller allows for
 rounding in the measurements, and checks the assumptions.
 """
@@ -11,56 +11,48 @@ from ..model.moments import kernel_peak
 from .mercer import mean_square_kernel
 
 
-def _scaled_range(lambda_min_limit: float, cosine_norm: float, degree: int, uniform: bool) -> float:
+def _scaled_range(lambda_min_limit: float, unit_norm: float, uniform_relu: bool) -> float:
     """λR, where R bounds one unit's Gram matrix once G is whitened. Finite even at λ = 0."""
-    general = degree**2 * cosine_norm
-    if uniform and degree == 1:
-        return min(general, (math.sqrt(lambda_min_limit) + math.sqrt(cosine_norm) / 2) ** 2)
-    return general
+    if uniform_relu:
+        return min(unit_norm, (math.sqrt(lambda_min_limit) + math.sqrt(unit_norm) / 2) ** 2)
+    return unit_norm
 
 
 def chernoff_bound(
-    lambda_min_limit: float,
-    cosine_norm: float,
-    m: int,
-    n: int,
-    degree: int,
-    delta: float,
-    *,
-    uniform: bool = False,
+    lambda_min_limit: float, unit_norm: float, m: int, n: int, delta: float, *, uniform_relu: bool = False
 ) -> float:
     """A lower bound on λ_min(G_n), by the matrix Chernoff inequality. Negative when vacuous.
 
-    The weights must be i.i.d. unit vectors, independent of X, with E G_n = G.
+    The units must be i.i.d., independent of X, with E G_n = G.
 
     Parameters
     ----------
     lambda_min_limit
         λ_min(G), or a non-negative lower bound on it.
-    uniform
-        The weights are uniform on the whole sphere. For ReLU that shrinks R up to fourfold.
+    uniform_relu
+        The model is the paper's at degree 1, with uniform directions. That shrinks R up to fourfold.
     """
-    scaled = _scaled_range(lambda_min_limit, cosine_norm, degree, uniform)
+    scaled = _scaled_range(lambda_min_limit, unit_norm, uniform_relu)
     return lambda_min_limit - math.sqrt(2 * scaled * lambda_min_limit * math.log(m / delta) / n)
 
 
 def width_sufficient(
-    lambda_min_limit: float, cosine_norm: float, m: int, degree: int, delta: float, *, uniform: bool = False
+    lambda_min_limit: float, unit_norm: float, m: int, delta: float, *, uniform_relu: bool = False
 ) -> float:
     """The smallest n at which `chernoff_bound` reaches half of λ_min(G); inf if that is zero."""
     if lambda_min_limit == 0:
         return math.inf
-    scaled = _scaled_range(lambda_min_limit, cosine_norm, degree, uniform)
+    scaled = _scaled_range(lambda_min_limit, unit_norm, uniform_relu)
     width = 8 * scaled * math.log(m / delta) / float(lambda_min_limit)
     return float(math.ceil(width)) if math.isfinite(width) else width
 
 
-def bernstein_bound(lambda_max_limit: float, cosine_norm: float, m: int, n: int, degree: int, delta: float) -> float:
+def bernstein_bound(lambda_max_limit: float, unit_norm: float, m: int, n: int, delta: float) -> float:
     """An upper bound on ‖G_n − G‖₂, by the matrix Bernstein inequality.
 
-    The weights must be i.i.d. unit vectors, independent of X, with E G_n = G.
+    The units must be i.i.d., independent of X, with E G_n = G.
     """
-    rate = degree**2 * cosine_norm * math.log(2 * m / delta) / n
+    rate = unit_norm * math.log(2 * m / delta) / n
     return math.sqrt(2 * lambda_max_limit * rate) + 2 * rate / 3
 
 

@@ -38,9 +38,15 @@ def _power_table() -> NDArray[np.float64]:
     return np.exp(np.maximum(exponents, -100))  # the floor keeps slow subnormals out of the product
 
 
+def grouped(coefficients: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The sum of the first coefficients c_j in each group."""
+    groups = np.searchsorted(_FIRST_TERMS, np.arange(len(coefficients)), side="right") - 1
+    return np.bincount(groups, coefficients, minlength=len(_FIRST_TERMS)).astype(float)
+
+
 @lru_cache(maxsize=256)
-def _group_weights(d: int, degree: int) -> NDArray[np.float64]:
-    """A lower bound on the sum of the coefficients c_j in each group."""
+def papers_weights(d: int, degree: int) -> NDArray[np.float64]:
+    """A lower bound on the sum of all the coefficients in each group, for the paper's kernel."""
     t = degree
     last = 4096 + 65 * t  # of the parity of t, whose coefficients never vanish
     coefficients = np.empty(last)
@@ -53,15 +59,13 @@ def _group_weights(d: int, degree: int) -> NDArray[np.float64]:
         coefficients[parity::2] = series[:-1]
         if parity == last % 2:
             at_last = series[-1]
-    groups = np.searchsorted(_FIRST_TERMS, np.arange(last), side="right") - 1
-    weights = np.bincount(groups, coefficients, minlength=len(_FIRST_TERMS))
 
     # From `last` on, c_j·(j − t)^(t + 1/2) increases along the surviving parity, so the terms lie
     # above a power law, and their sums above its integral.
     starts = np.maximum(_FIRST_TERMS, last)
     starts += (starts - last) % 2
     beyond = at_last * (last - t) / (2 * t - 1) * ((last - t) / (starts - t)) ** (t - 0.5)
-    return weights - np.diff(beyond, append=0.0)
+    return grouped(coefficients) - np.diff(beyond, append=0.0)
 
 
 def hadamard_bound(K: NDArray[np.float64], d: int, degree: int) -> float:
@@ -83,7 +87,7 @@ def hadamard_bound(K: NDArray[np.float64], d: int, degree: int) -> float:
     >>> round(hadamard_bound(np.eye(3), 3, 1), 4)
     0.5
     """
-    return from_power_sums(power_sums(K, 0, d), len(K), d, degree)
+    return from_power_sums(power_sums(K, 0, d), len(K), papers_weights(d, degree))
 
 
 def power_sums(K: NDArray[np.float64], first_row: int, d: int) -> NDArray[np.float64]:
@@ -113,8 +117,8 @@ def power_sums(K: NDArray[np.float64], first_row: int, d: int) -> NDArray[np.flo
     return row_sums
 
 
-def from_power_sums(row_sums: NDArray[np.float64], m: int, d: int, degree: int) -> float:
-    """The bound, from the largest of `power_sums` over all the rows."""
+def from_power_sums(row_sums: NDArray[np.float64], m: int, weights: NDArray[np.float64]) -> float:
+    """The bound, from the largest of `power_sums` over all the rows, and the coefficients in each group."""
     # A row sum below 1 is off by at most m·eps from adding, and (4·log m + 4)·eps from the table.
     gershgorin = np.maximum(0, 1 - row_sums - 4 * (m + 4) * _EPS)
-    return (1 - _MARGIN) * float(_group_weights(d, degree) @ gershgorin)
+    return (1 - _MARGIN) * float(weights @ gershgorin)

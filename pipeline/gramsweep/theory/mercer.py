@@ -19,7 +19,7 @@ def _stirling_remainder(x: NDArray[np.float64]) -> NDArray[np.float64]:
     return (1 / 12 - s * (1 / 360 - s * (1 / 1260 - s / 1680))) / x
 
 
-def _log_rising(start: ArrayLike, step: ArrayLike) -> NDArray[np.float64]:
+def log_rising(start: ArrayLike, step: ArrayLike) -> NDArray[np.float64]:
     """log Γ(start + step) − log Γ(start), without the cancellation of subtracting the two."""
     a, h = np.asarray(start, dtype=np.float64), np.asarray(step, dtype=np.float64)
     stirling = (a - 0.5) * np.log1p(h / a) + h * (np.log(a + h) - 1)
@@ -46,13 +46,13 @@ def log_kappa(d: int, orders: ArrayLike, degree: int) -> NDArray[np.float64]:
     """
     order = np.asarray(orders, dtype=np.float64)
     low = np.minimum(order, degree)
-    up_to_degree = -scipy.special.gammaln((degree + 1 - low) / 2) - _log_rising(d / 2, (low + degree - 1) / 2)
+    up_to_degree = -scipy.special.gammaln((degree + 1 - low) / 2) - log_rising(d / 2, (low + degree - 1) / 2)
 
     # Beyond the degree, reflection leaves Γ(a)Γ(b) / (π Γ(a + b + t − 1)). The larger of a and b
     # is cancelled against the denominator analytically.
     a, b = d / 2, (np.maximum(order, degree) - degree + 1) / 2
     small, large = np.minimum(a, b), np.maximum(a, b)
-    beyond = scipy.special.gammaln(small) - _log_rising(large, small + degree - 1) - math.log(math.pi)
+    beyond = scipy.special.gammaln(small) - log_rising(large, small + degree - 1) - math.log(math.pi)
     beyond = np.where((order - degree) % 2 == 1, -np.inf, beyond)
 
     scale = math.lgamma(degree + 1) - degree * math.log(2)
@@ -91,7 +91,7 @@ def log_multiplicity(d: int, orders: ArrayLike) -> NDArray[np.float64]:
     order = np.asarray(orders, dtype=np.float64)
     positive = np.maximum(order, 1)
     small, large = np.minimum(positive, d - 2), np.maximum(positive, d - 2)
-    log_binomial = _log_rising(large + 1, small) - scipy.special.gammaln(small + 1)
+    log_binomial = log_rising(large + 1, small) - scipy.special.gammaln(small + 1)
     return np.where(order == 0, 0.0, np.log1p(positive / (positive + d - 2)) + log_binomial)
 
 
@@ -100,7 +100,7 @@ def _harmonics_up_to(d: int, order: int) -> int:
     return math.comb(order + d - 1, order)
 
 
-def _order_at_rank(d: int, rank: int, parity: int) -> int:
+def order_at_rank(d: int, rank: int, parity: int) -> int:
     """The order of the rank-th harmonic, counting from 1 among orders of one parity."""
     stop = 1
     while _harmonics_up_to(d, parity + 2 * stop) < rank:
@@ -126,14 +126,14 @@ def gamma_m(d: int, m: int, degree: int) -> float:
     """
     d, m, degree = int(d), int(m), int(degree)
     endless = (degree + 1) % 2
-    alone = _order_at_rank(d, m, endless)
+    alone = order_at_rank(d, m, endless)
     splits = [(alone, alone)]
     for order in range(degree % 2, degree + 1, 2):
         missing = m - _harmonics_up_to(d, order)
         if missing <= 0:
             splits.append((order, order))
             break
-        splits.append((order, _order_at_rank(d, missing, endless)))
+        splits.append((order, order_at_rank(d, missing, endless)))
     return math.exp(log_gamma(d, splits, degree).min(axis=1).max())
 
 

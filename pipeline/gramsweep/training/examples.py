@@ -7,16 +7,12 @@ import numpy as np
 
 from ..laws.inputs import directions_of
 from ..laws.law import Law
+from ..laws.layers import alternating
 from ..laws.streams import BLOCK, Source
 from ..rows import unit
 
 Blocks = Iterator[tuple[np.ndarray, np.ndarray]]  # unit inputs (rows, d) and targets (rows, outputs), in float64
 _DRAWN_TESTS = 10_000
-
-
-def alternating(n: int) -> np.ndarray:
-    """The output layer of a network with one output. It is balanced, so a wider network contains a narrower."""
-    return 1.0 - 2 * (np.arange(n) % 2)
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,10 @@ import numpy as np
 
 from ..devices import cpu
 from ..laws.law import Law, Size
+from ..laws.layers import alternating
 from ..laws.streams import BLOCK, Source
 from ..laws.weights import uniform
-from .examples import Examples, alternating
+from .examples import Examples
 from .network import Fit, Model, measure
 from .sgd import Recipe, descend
 
@@ -33,7 +34,7 @@ class Training:
         if self.examples.classifies:
             facts.add("classifies")
         axes = "m", "n", "degree"
-        return Law("trained", self.train, "", frozenset(facts), axes, record=record, training=self)
+        return Law("trained", self.train, "", frozenset(facts), axes, papers_only=True, record=record, training=self)
 
     def model(self, source: Source, size: Size) -> Model:
         if (outputs := self.examples.outputs) == 1:

@@ -1,8 +1,10 @@
 from . import backend as backend
 from . import backpropagation as backpropagation
+from . import chebyshev as chebyshev
 from . import cores as cores
 from . import counts as counts
 from . import dense as dense
+from . import infinite as infinite
 from . import lanczos as lanczos
 from . import lapack as lapack
 from . import neighbours as neighbours

@@ -192,12 +192,18 @@ class Counter:
         self._rows, self._columns, self._totals, self._lower = rows, columns, totals, rows is columns
         self._differences: np.ndarray | None = None
         self._batches = 0
+        self._last: tuple[Signs, ...] = ()
+
+    def active(self) -> list[np.ndarray]:
+        """How many units of the last batch are active on each input, of the rows and of the columns."""
+        return [np.bitwise_count(signs.by_input[:-1]).sum(axis=1) for signs in self._last]
 
     def add(self, W: np.ndarray, lengths: np.ndarray, unless_kinked: bool) -> bool:
         """Count at most `batch` units, kinks as inactive. Say whether they were counted."""
-        self._batches += 1
+        self._batches, self._last = self._batches + 1, ()
         rows = self._rows.signs(self._batches, W, lengths)
         columns = rows if self._lower else self._columns.signs(self._batches, W, lengths)
+        self._last = rows, columns
         if unless_kinked and rows.kinks + columns.kinks:
             return False
         m, d = self._rows.X.shape

@@ -1,7 +1,7 @@
 """Passes over the leading block of a dense matrix, on the CPU. Symmetric ones are read from their lower triangles."""
 
 import numpy as np
-from numba import float64, int64
+from numba import boolean, float64, int64
 
 from .compiled import kernel, reads, writes
 
@@ -68,6 +68,58 @@ def weigh(K: np.ndarray, total: np.ndarray, divisor: float, out: np.ndarray) -> 
         for j in range(i + 1):
             target[j] = values[j]
     return out
+
+
+@kernel(writes(float64, 2), reads(float64, 1), reads(float64, 1))
+def stretch(products: np.ndarray, lengths: np.ndarray, kinks: np.ndarray) -> None:
+    """Multiply each row by its length, and make 0 the entries that were within their column's kink."""
+    for i in range(len(products)):
+        row, length = products[i], lengths[i]
+        for j in range(len(row)):
+            row[j] = 0.0 if abs(row[j]) <= kinks[j] else row[j] * length
+
+
+@kernel(reads(float64, 2), float64, reads(float64, 2), float64, *[reads(float64, 2)] * 2, boolean, writes(float64, 2))
+def add_term(
+    A: np.ndarray,
+    shift: float,
+    B: np.ndarray,
+    factor: float,
+    x: np.ndarray,
+    y: np.ndarray,
+    lower: bool,
+    out: np.ndarray,
+) -> None:
+    """Add (x[0, i]·y[0, j]·A[i, j] + shift)·(factor·B[i, j] + x[1, i] + y[1, j]) to out[i, j]."""
+    sizes, offsets = y[0], y[1]
+    for i in range(len(out)):
+        a, b, target, size, offset = A[i], B[i], out[i], x[0, i], x[1, i]
+        for j in range(i + 1 if lower else len(target)):
+            target[j] += (size * sizes[j] * a[j] + shift) * (factor * b[j] + (offset + offsets[j]))
+
+
+@kernel(writes(float64, 2), reads(float64, 1), reads(float64, 1), int64, int64, boolean, writes(float64, 2))
+def place(
+    tile: np.ndarray, rows: np.ndarray, columns: np.ndarray, top: int, left: int, symmetric: bool, out: np.ndarray
+) -> None:
+    """Scale a tile's rows and columns, and write it into `out`; if that is `symmetric`, its mirror image too."""
+    height, width = tile.shape
+    for i in range(height):
+        source, factor = tile[i], rows[i]
+        for j in range(width):
+            source[j] = source[j] * factor * columns[j]
+    if symmetric and top == left:
+        mirror(tile)
+    for i in range(height):
+        source, target = tile[i], out[top + i, left:]
+        for j in range(width):
+            target[j] = source[j]
+    if symmetric and top != left:
+        for first in range(0, height, 8):  # a cache line of each row
+            for j in range(width):
+                target = out[left + j, top + first :]
+                for i in range(min(8, height - first)):
+                    target[i] = tile[first + i, j]
 
 
 @kernel(reads(float64, 2), reads(float64, 1), reorder=True)

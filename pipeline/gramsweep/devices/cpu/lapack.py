@@ -112,11 +112,20 @@ def whiten(A: np.ndarray, L: np.ndarray, m: int) -> np.ndarray:
     return out
 
 
-def add_outer(total: np.ndarray, F: np.ndarray) -> None:
-    """Add FFᵀ to the lower triangle of `total`."""
+def add_outer(total: np.ndarray, F: np.ndarray, replace: bool = False) -> None:
+    """Add FFᵀ to the lower triangle of `total`, or `replace` that with it."""
     F = np.ascontiguousarray(F)
     for top in range(0, len(F), PANEL):
         rows = F[top : top + PANEL]
-        call_blas("syrk", b"U", b"T", len(rows), F.shape[1], 1.0, rows, 1.0, total[top:, top:])
+        call_blas("syrk", b"U", b"T", len(rows), F.shape[1], 1.0, rows, float(not replace), total[top:, top:])
         if top:
-            product(rows, F[:top], total[top : top + len(rows), :top], "NT", add=True)()
+            product(rows, F[:top], total[top : top + len(rows), :top], "NT", add=not replace)()
+
+
+def add_products(total: np.ndarray, factors: list[np.ndarray], replace: bool = False) -> None:
+    """The same for ABᵀ, in all of `total`, given [A, B]. Given [A] it is `add_outer`."""
+    if len(factors) == 1:
+        add_outer(total, factors[0], replace)
+    else:
+        A, B = map(np.ascontiguousarray, factors)
+        product(A, B, total, "NT", add=not replace)()

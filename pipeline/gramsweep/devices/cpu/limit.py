@@ -17,15 +17,20 @@ _ARCSIN = (
 
 
 @helper
-def relu(cosine: float) -> float:
-    """(π − θ)/(2π), free of branches and library calls so that loops over it vectorise."""
-    x = min(abs(cosine), 1.0)
-    z = min(x * x, 0.5 - 0.5 * x)  # past ½, the squared sine of half the angle
+def arcsine_of_root(z: float) -> float:
+    """arcsin(√z)/(2π) for z up to ¼, free of branches and library calls so that loops over it vectorise."""
     square, c = z * z, _ARCSIN
     even, odd = c[12], c[11]  # two chains of dependent operations, which overlap
     for i in range(10, 0, -2):
         even, odd = even * square + c[i], odd * square + c[i - 1]
-    angle = math.sqrt(z) * (even * square + c[0] + z * odd)
+    return math.sqrt(z) * (even * square + c[0] + z * odd)
+
+
+@helper
+def relu(cosine: float) -> float:
+    """(π − θ)/(2π)."""
+    x = min(abs(cosine), 1.0)
+    angle = arcsine_of_root(min(x * x, 0.5 - 0.5 * x))  # past ½, the squared sine of half the angle
     turn = 0.25 - angle if x < 0.5 else angle + angle
     return 0.5 - turn if cosine >= 0 else turn
 
