@@ -21,8 +21,9 @@ from gramsweep.clusters.resources import Resources
 from gramsweep.devices import cpu
 from gramsweep.devices.cpu import stored_tiles
 from gramsweep.execute.pools import ClusterPool
-from gramsweep.matrix import davidson, preconditioner
+from gramsweep.matrix import davidson, preconditioner, tiles
 from gramsweep.matrix.davidson import Davidson
+from gramsweep.matrix.tiled import OwnPool
 from gramsweep.matrix.tiles import MatrixName, Tiler
 from gramsweep.model.activation import Rectifier
 from gramsweep.model.kernels import difference_kernel, finite_kernel, limit_kernel
@@ -35,6 +36,7 @@ from running import planned, run
 
 EXTREMES = ["lambda_min", "lambda_min_error", "lambda_max", "lambda_min_limit", "lambda_min_limit_error"]
 ON_TILES = [name for name, q in stored().items() if q.group != "training" and not needs_whole_matrix(name, USUAL_FACTS)]
+SMOOTH = {"activation": ["tanh", "softplus"], "kernel": "ntk", "distribution": "gaussian", "bias": 0.1}
 WEAKER = ["bound_weyl", "bound_chernoff", "width_sufficient", "bound_bernstein"]  # for want of a factorisation
 
 
@@ -114,7 +116,7 @@ def test_balancing_saves_steps_and_changes_no_value(monkeypatch, dtype):
     A, best, near = gramsweep.gram_limit(X), np.full((900, 6), -1.0), np.full((900, 6), -1)
     cpu.neighbours.keep_nearest(X @ X.T, 0, 0, best, near)
     near = np.c_[near, np.arange(900)]
-    entries = preconditioner.regress(limit_kernel(12, 1), X, near).ravel()
+    entries = preconditioner.regress(limit_kernel(12, 1), 0.5, X, near).ravel()
     factor = csr_array((entries, np.maximum(near, 0).ravel(), 7 * np.arange(901)), A.shape)
     tile, expected, steps = stored_tiles.store(A, 0, 0, dtype), np.linalg.eigvalsh(A)[0], []
     for lots in [], [2 * tile.rough(slice(start, start + 64)).T for start in (0, 64, 128)]:
@@ -157,6 +159,35 @@ def test_duplicate_rows_give_zero():
     np.save("X.npy", X)
     _, found = both({"inputs": {"path": "X.npy"}, "quantities": EXTREMES, "grid": {"m": 400, "n": 3000}})
     assert found.lambda_min == found.lambda_min_limit == 0
+
+
+def test_a_smooth_kernel_in_few_dimensions_gives_zero_without_tiles(monkeypatch):
+    monkeypatch.delattr(tiles, "build_shard")
+    dense, found = both({"quantities": "lambda_min_limit", "grid": {"d": 2, "m": 600, **SMOOTH}})
+    assert (dense.lambda_min_limit == 0).all()
+    assert (found.lambda_min_limit == 0).all()
+
+
+def test_the_preconditioner_serves_smooth_kernels(monkeypatch):
+    monkeypatch.setattr(davidson, "_MOST_STEPS", 300)
+    monkeypatch.delattr(OwnPool, "cholesky_solver")
+    dense, found = both({"quantities": EXTREMES, "grid": {"d": 6, "m": 500, "n": 2000, **SMOOTH}})
+    assert_extremes_agree(dense, found)
+    assert 1e8 < (dense.lambda_max / dense.lambda_min).max() < 1e10
+
+
+def test_a_kernel_that_is_indefinite_only_beyond_the_first_tile_fails_its_cell():
+    X = np.random.default_rng(0).standard_normal((300, 6))
+    X[:, 0] = abs(X[:, 0]) * np.where(np.arange(300) < 200, 1, -1)
+    np.save("X.npy", X)
+
+    def kernel(X, Y):
+        return np.exp(-4 * np.linalg.norm(X[:, None] - Y, axis=2)) - 0.08 * np.outer(X[:, 0] < 0, Y[:, 0] < 0)
+
+    assert np.linalg.eigvalsh(kernel(slow.unit(X), slow.unit(X)))[0] < -0.1
+    sweep = {"inputs": {"path": "X.npy", "shuffle": False}, "kernels": {"mine": {"function": kernel}}}
+    with pytest.warns(UserWarning, match="not positive semidefinite"):
+        run(sweep | {"quantities": "lambda_min_limit", "grid": {"m": 300, "kernel": "mine"}}, placement="tiles")
 
 
 @pytest.mark.parametrize("workers", [None, pytest.param(2, marks=pytest.mark.drill)])

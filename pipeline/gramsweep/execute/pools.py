@@ -66,6 +66,9 @@ class ClusterPool:
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return self._gather(self.client.submit(function, *arguments, pure=False))
 
+    def on_one(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return self._each(lambda s: self._submit(s, function, self._tiler(s), *arguments), 1)[0]
+
     def over_panels(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         return self._each(lambda s: self._submit(s, function, self._tiler(s), self._shards[s], *arguments))
 
@@ -104,9 +107,9 @@ class ClusterPool:
             self._homes[s] = min(workers, key=self._homes.count)
         return moved
 
-    def _each(self, start: Callable[[int], Future]) -> list[Any]:
-        """The results of a task for each shard."""
-        running = [start(s) for s in range(len(self._shards))]
+    def _each(self, start: Callable[[int], Future], count: int | None = None) -> list[Any]:
+        """The results of a task for each shard, or for the first `count`."""
+        running = [start(s) for s in range(count or len(self._shards))]
         while True:
             loop = self.client.loop.asyncio_loop  # type: ignore[union-attr]
             results = asyncio.run_coroutine_threadsafe(_gathered(self.client, running), loop)

@@ -5,7 +5,6 @@ A product takes and returns vectors as the rows of an array. The matrix's entrie
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import scipy
@@ -114,16 +113,6 @@ class Davidson:
 
     def _corrected(self, V: np.ndarray) -> np.ndarray:
         return sum((term(V) for term in self._terms), self._product(V))
-
-    def zero(self, factor: Any) -> Estimate | None:
-        """A value under the floor, if a few inputs nearly cancel, as duplicates do. Their row of F is then long."""
-        squares = factor.multiply(factor).sum(axis=1)
-        if 1 / squares.max() <= 10 * self.floor + 1e-11:
-            local = _Subspace(self._m, _WATCHED)
-            local.add(factor[np.argsort(squares)[-_WATCHED:]].toarray(), self._exact if self._step else self._product)
-            if (value := local.lowest(1)[0].item()) <= self.floor:
-                return Estimate(value, self.floor)
-        return None
 
     def iterate(self, rough_inverse: Product) -> Estimate | None:
         """Davidson's method. None if it stalls.

@@ -23,23 +23,22 @@ _LEAST = 0.05  # added where FᵀF errs, over the matrix's diagonal: on the very
 _WORTH = 2.0  # how many times too large FᵀF must be on a lot's new directions, on average
 
 
-def regress(kernel: Kernel, X: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-    """Some rows of F, for the kernel scaled to a diagonal of ½.
+def regress(kernel: Kernel, size: float, X: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """Some rows of F, for a kernel whose diagonal is about `size`, once that is scaled to ½.
 
     `neighbours` lists earlier inputs, with −1 for none, and then the input itself.
     """
-    assert kernel.size is not None
     backend, values = load_backend("cpu"), np.zeros(neighbours.shape)
     for row, near in zip(values, neighbours, strict=True):
         known = near >= 0
         inputs = Inputs(backend, X[near[known]])
         local = kernel.block(inputs, inputs)
-        local.ravel()[:: len(local) + 1] += 1e-13 * kernel.size  # only so that duplicates have a row
+        local.ravel()[:: len(local) + 1] += 1e-13 * size  # only so that duplicates have a row
         factor, valid = backend.cholesky(local, len(local))
         last = np.zeros(len(local))
         last[-1] = 1
-        column = backend.solver(factor, valid)(last) if valid == len(local) else last
-        row[known] = column / np.sqrt(column[-1]) * np.sqrt(2 * kernel.size)
+        column = backend.solver(factor, valid)(last) if valid == len(local) else last / size
+        row[known] = column / np.sqrt(column[-1]) * np.sqrt(2 * size)
     return values
 
 
@@ -49,6 +48,12 @@ def sparse_factor(neighbours: np.ndarray, values: np.ndarray) -> Any:
     starts = np.arange(len(values) + 1, dtype=index) * values.shape[1]
     columns = np.maximum(neighbours, 0).ravel().astype(index)
     return scipy.sparse.csr_array((values.ravel(), columns, starts), (len(values),) * 2)
+
+
+def likeliest_to_cancel(factor: Any) -> np.ndarray:
+    """The inputs of F's longest rows. A row is long if a few inputs nearly cancel, as duplicates do."""
+    squares = factor.multiply(factor).sum(axis=1)
+    return np.unique(factor[np.argsort(squares)[-3:]].nonzero()[1])
 
 
 def _whitener(gram: np.ndarray, least: float) -> np.ndarray:

@@ -16,7 +16,7 @@ from ..scales import check_size
 from . import preconditioner, tiles
 from .davidson import Davidson, Product
 from .entries import EntryStats, merged_stats
-from .interface import Estimate
+from .interface import Estimate, margin, not_semidefinite
 from .tiles import MatrixName, Shard, Tiler
 
 _RESIDUAL = 1e-9  # of a norm, as a fraction of it
@@ -34,6 +34,9 @@ class Pool(Protocol):
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call a function on any one worker."""
+
+    def on_one(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """`function(tiler, *arguments)` on one worker."""
 
     def over_panels(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         """`function(tiler, panels, *arguments)` for every shard."""
@@ -56,6 +59,9 @@ class OwnPool:
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return function(*arguments)
+
+    def on_one(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return function(self._tiler, *arguments)
 
     def over_panels(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         return [function(self._tiler, self._panels, *arguments)]
@@ -122,19 +128,28 @@ class _Solvers:
             yield np.concatenate([parts[top] for top in sorted(parts)]).T
 
     def _inverse_factor(self) -> Any:
-        panels = ChainMap(*self.pool.over_shards(self.name, tiles.inverse_factor))
+        panels = ChainMap(*self.pool.over_shards(self.name, tiles.inverse_factor, self.name.unit))
         columns, values = (np.concatenate([panels[i][k] for i in sorted(panels)]) for k in (0, 1))
         return preconditioner.sparse_factor(columns, values)
 
     @lazy
     def smallest(self) -> Estimate:
-        pool, m, largest = self.pool, self.pool.rows, self.norm
-        step = max(pool.over_shards(self.name, tiles.rounding))
+        pool, m = self.pool, self.pool.rows
+        # A smooth kernel in few dimensions is singular on its first inputs already, and then needs no tiles.
+        least, greatest = pool.on_one(tiles.extremes_of_block, self.name, np.arange(min(pool.tile_size, m)))
+        if least <= m * EPS * greatest:
+            return Estimate(0.0, m * EPS * greatest)
+
+        largest, step = self.norm, max(pool.over_shards(self.name, tiles.rounding))
         solver = Davidson(m, largest, partial(self._sum, tiles.multiply), step, self._exact_product)
         factor, rough_product = self._inverse_factor(), partial(self._sum, tiles.multiply_roughly)
-        found = solver.zero(factor) or solver.iterate(
-            preconditioner.balanced(factor, self._first_rows(), rough_product)
-        )
+        least, _ = pool.on_one(tiles.extremes_of_block, self.name, preconditioner.likeliest_to_cancel(factor))
+        if least <= solver.floor:
+            return Estimate(0.0, solver.floor)
+
+        found = solver.iterate(preconditioner.balanced(factor, self._first_rows(), rough_product))
+        if self.kernel.in_doubt and found and found.value + found.error < -margin(m) * self.trace / self.name.unit:
+            raise not_semidefinite(self.kernel.in_doubt)
         if found is None and (solve := pool.cholesky_solver(self.name, largest)):
             value = 1 / _norm(m, solve, False)
             found = Estimate(value, _RESIDUAL * value)

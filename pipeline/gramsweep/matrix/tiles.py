@@ -14,6 +14,7 @@ import numpy as np
 from ..devices import cpu, load_backend
 from ..model.inputs import Inputs
 from ..model.kernels import Kernel
+from .dense import DenseMatrix
 from .entries import merged_stats, row_stats
 from .preconditioner import NEIGHBOURS, regress
 
@@ -79,6 +80,12 @@ class Shard:
 
 def _lower_tiles(panels: list[int]) -> Iterator[tuple[int, int]]:
     return ((i, j) for i in panels for j in range(i + 1))
+
+
+def extremes_of_block(tiler: Tiler, name: MatrixName, rows: np.ndarray) -> tuple[float, float]:
+    """The least and greatest eigenvalues of the block of some inputs. The whole matrix's lie outside them."""
+    block = DenseMatrix.of(tiler.kernel(name.kernel), Inputs(load_backend("cpu"), tiler.X[rows]))
+    return block.smallest() / name.unit, block.norm() / name.unit
 
 
 # These make tiles as they go: `Pool.over_panels` calls them.
@@ -157,9 +164,10 @@ def rounding(tiler: Tiler, shard: Shard) -> float:
     return max(tile.step * (1 if tile.top != tile.left else 2) for tile in shard.tiles)
 
 
-def inverse_factor(tiler: Tiler, shard: Shard) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+def inverse_factor(tiler: Tiler, shard: Shard, unit: float) -> dict[int, tuple[np.ndarray, np.ndarray]]:
     """For each panel, the columns and values of its rows of the preconditioner's factor."""
-    return {i: (near, regress(tiler.kernel("guide"), tiler.X, near)) for i, near in shard.neighbours.items()}
+    guide = tiler.kernel("guide")  # a user's own kernel has no size, and is its own guide
+    return {i: (near, regress(guide, guide.size or unit / 2, tiler.X, near)) for i, near in shard.neighbours.items()}
 
 
 def first_columns(tiler: Tiler, shard: Shard, start: int, stop: int) -> dict[int, np.ndarray]:
