@@ -1,4 +1,4 @@
-"""Spectra and bounds of two-layer ReLU Gram matrices, swept on Dask into xarray."""
+"""Spectra and bounds of neural networks' Gram matrices, swept on Dask into xarray."""
 
 import lazy_loader
 

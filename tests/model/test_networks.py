@@ -1,5 +1,6 @@
 """G_n for any model, against reference values and whole Jacobians."""
 
+import itertools
 import json
 from pathlib import Path
 
@@ -67,7 +68,7 @@ def test_reference_values(case, kernel):
 def test_against_the_whole_jacobian(name, degree, depth, kernel, bias, n, seed):
     rng, model = np.random.default_rng(seed), Model(depth, name, kernel, 0.7, 1.3, bias, degree)
     X, sizes = rng.standard_normal((9, 3)), [3] + [n] * depth + [1]
-    layers = [(rng.standard_normal((b, a)), rng.standard_normal(b)) for a, b in zip(sizes, sizes[1:], strict=False)]
+    layers = [(rng.standard_normal((b, a)), rng.standard_normal(b)) for a, b in itertools.pairwise(sizes)]
     layers[-1] = (np.resize([1.0, -1.0], (1, n)), layers[-1][1])
     assert_is(kernel_of(model, layers), X, slow_models.gram(X, layers, **model._asdict()))
 

@@ -117,7 +117,7 @@ def test_a_sweep_s_own_gaussian_shadows_the_built_in_one():
     own = {"distributions": {"gaussian": {"sampler": "samplers:ragged"}}}
     ds = run(SMALL | own, distribution="gaussian", quantities="gamma")
     assert (ds.limit_kernel.item(), ds.gamma.dims) == ("reference", ("d", "order"))
-    with pytest.raises(InputError, match="distributions.gaussian is not what it was"):
+    with pytest.raises(InputError, match=r"distributions\.gaussian is not what it was"):
         run(SMALL, distribution="gaussian")
 
 
@@ -128,7 +128,7 @@ def test_an_edited_or_shadowed_function_is_refused():
 
     before = run(sweep(2), activation="tanh", **NTK)
     for changed in sweep(3), SMALL:
-        with pytest.raises(InputError, match="activations.tanh is not the function that it was"):
+        with pytest.raises(InputError, match=r"activations\.tanh is not the function that it was"):
             run(changed, activation="tanh", n=6, **NTK)
     xr.testing.assert_equal(run(sweep(2), activation="tanh", n=6, **NTK).sel(n=[5]), before)
     assert run(SMALL, activation="erf", **NTK).status.sum() == 3  # the store's own function is not needed for that

@@ -21,4 +21,4 @@ def _version(asked: bool) -> None:
 def _options(
     version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
 ) -> None:
-    """Spectra and bounds of two-layer ReLU Gram matrices, swept on Dask into xarray."""
+    """Spectra and bounds of neural networks' Gram matrices, swept on Dask into xarray."""

@@ -49,8 +49,8 @@ class Study:
         sentences = [f"{', '.join(idle)} will be NaN: no cell of this sweep has what that needs."] if idle else []
         if self.lacks_limit:
             sentences.append(
-                "G is NaN in some cells. Outside the paper's model it is not known for your own weights, nor for weights"
-                ' on the sphere with a bias. It always is for distribution = "gaussian".'
+                "G is NaN in some cells. Outside the paper's model it is not known for your own weights, nor for"
+                ' weights on the sphere with a bias. It always is for distribution = "gaussian".'
             )
         return " ".join(sentences)
 
