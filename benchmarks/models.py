@@ -17,7 +17,10 @@ from pathlib import Path
 import numpy as np
 
 import gramsweep
+from gramsweep.devices import load_backend
 from gramsweep.laws.weights import LAWS
+from gramsweep.model.deep import Layers, deep_kernel
+from gramsweep.model.inputs import Inputs
 from gramsweep.model.model import Model
 from gramsweep.quantities.family import Family, Network
 from gramsweep.quantities.problem import Problem
@@ -69,6 +72,12 @@ def from_seed(model, d, m, n):
     return network.kernel("G_n").block(x, x)
 
 
+def from_layers(X, layers, model):
+    """G_n of a deep network whose weights are given, as both peers' are."""
+    given, x = Layers(lambda i: [layers[i][0]], lambda i: layers[i][1]), Inputs(load_backend("cpu"), X)
+    return deep_kernel(model, PROBLEM.activation(model), *layers[0][0].shape[::-1], given).block(x, x)
+
+
 def layerwise(X, layers, activation):
     """The NTK of a network whose weights are given, as a careful NumPy script would make it."""
     value, slope = slow["functions"](activation)
@@ -91,7 +100,7 @@ def finite():
         with tempfile.TemporaryDirectory() as folder:
             gramsweep.run({"quantities": "coherence", "grid": grid}, f"{folder}/store")
             drawn = gramsweep.draw(f"{folder}/store")
-        ours = call(partial(from_seed, model, d, m, n), 2)
+        ours = call(partial(from_layers, drawn[0], drawn.layers, model), 2)
         plain = call(partial(layerwise, drawn[0], drawn.layers, activation), 2)
         seconds = peer(drawn[0], activation, n)[0]
         error = abs(np.tril(ours.value - plain.value)).max() / plain.value.max()

@@ -10,10 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import slow_models
-from gramsweep.devices import load_backend
+from gramsweep.devices import cpu, load_backend
 from gramsweep.laws import layers as drawn_layers
 from gramsweep.laws.inputs import INPUT_LAWS
 from gramsweep.laws.streams import Source
+from gramsweep.model import deep
 from gramsweep.model.activations import built_in_activation
 from gramsweep.model.deep import Layers, deep_kernel
 from gramsweep.model.inputs import Inputs
@@ -105,3 +106,12 @@ def test_the_deviation_falls_as_the_root_of_the_width(name):
     logs = np.log(run({"quantities": "deviation", "grid": grid, **slow_models.TABLES}).deviation).mean("trial")
     slopes = (logs.sel(n=256) - logs.sel(n=16)) / np.log(16)
     assert abs(slopes + 0.5).max() < 4 * 0.055
+
+
+def test_a_deep_network_in_panels_and_on_threads(monkeypatch):
+    monkeypatch.setattr(deep, "_TILE", 3)
+    monkeypatch.setattr(cpu.cores, "threads_for", lambda seconds: 2)
+    rng, model = np.random.default_rng(0), Model(3, "gelu", "ntk", 0.7, 1.3, 0.2)
+    layers = [(rng.standard_normal((b, a)), rng.standard_normal(b)) for a, b in itertools.pairwise([4, 6, 6, 6, 1])]
+    X = rng.standard_normal((13, 4))
+    assert_is(kernel_of(model, layers), X, slow_models.gram(X, layers, **model._asdict()))

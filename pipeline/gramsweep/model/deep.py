@@ -4,8 +4,9 @@ A layer's gradients give the term (FFᵀ + bias²)∘(DDᵀ). F has what the lay
 network's output in what it gives out.
 """
 
+import itertools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -18,6 +19,8 @@ from .inputs import Inputs
 from .kernels import Kernel
 from .model import Model
 from .recursion import check_range
+
+_TILE = 512  # rows and columns whose terms are summed in the cache
 
 
 class Layers(NamedTuple):
@@ -84,37 +87,82 @@ def _terms(model: Model, activation: Activation, n: int, layers: Layers, x: Inpu
     return terms
 
 
-def deep_kernel(model: Model, activation: Activation, d: int, n: int, layers: Layers) -> Kernel:
-    def terms(x: Inputs) -> list[_Term]:
-        make = partial(_terms, model, activation, n, layers, x)
+class _Panel(NamedTuple):
+    rows: slice  # of the inputs
+    terms: list[_Term]
+
+
+def _panels(model: Model, activation: Activation, n: int, layers: Layers, x: Inputs) -> list[_Panel]:
+    """The terms of all the inputs, in panels of at most `_TILE`. Each thread takes its share through the network."""
+
+    def share(part: slice) -> list[_Panel]:
         with np.errstate(over="ignore", invalid="ignore"):  # the checks name the cause
-            return x.keep("terms", make) if x.one_network else make()
+            terms = _terms(model, activation, n, layers, Inputs(x.backend, x.X[part], x.lengths[part]))
+        panels = []
+        for rows in _slices(part.stop - part.start, _TILE):
+            some = [_Term(None if F is None else F[rows], D[rows]) for F, D in terms]
+            panels.append(_Panel(slice(part.start + rows.start, part.start + rows.stop), some))
+        return panels
+
+    threads = cpu.cores.threads_for(1e-10 * len(x) * n * (x.X.shape[1] + model.depth * n))
+    shares = cpu.cores.side_by_side(share, _slices(len(x), math.ceil(len(x) / threads)), threads)
+    return [panel for panels in shares for panel in panels]
+
+
+def _slices(count: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def _tile(model: Model, x: Inputs, y: Inputs, left: _Panel, right: _Panel) -> np.ndarray:
+    """The kernel between a panel of x and one of y; only its lower triangle if they are the same."""
+    lengths, sides = (x.lengths[left.rows], y.lengths[right.rows]), [left] if right is left else [left, right]
+    out, features, gradients = (np.zeros((len(lengths[0]), len(lengths[1]))) for _ in range(3))
+    for terms in zip(*(side.terms for side in sides), strict=True):
+        cpu.lapack.add_products(gradients, [term.D for term in terms], replace=True)
+        if terms[0].F is None:
+            products, sizes = x.some_cosines(y, left.rows, right.rows), [model.scale * length for length in lengths]
+        else:
+            cpu.lapack.add_products(features, [term.F for term in terms], replace=True)
+            products, sizes = features, [np.ones(len(length)) for length in lengths]
+        x_parts, y_parts = (np.stack([size, np.zeros(len(size))]) for size in sizes)
+        cpu.dense.add_term(products, model.bias**2, gradients, 1.0, x_parts, y_parts, right is left, out)
+    return out
+
+
+def deep_kernel(model: Model, activation: Activation, d: int, n: int, layers: Layers) -> Kernel:
+    def panels(x: Inputs) -> list[_Panel]:
+        make = partial(_panels, model, activation, n, layers, x)
+        return x.keep("terms", make) if x.one_network else make()
 
     def block(x: Inputs, y: Inputs) -> np.ndarray:
-        out, features, gradients = (np.zeros((len(x), len(y))) for _ in range(3))
-        for sides in zip(*map(terms, [x] if y is x else [x, y]), strict=True):
-            cpu.lapack.add_products(gradients, [side.D for side in sides], replace=True)
-            if sides[0].F is None:
-                products, sizes = x.cosines(y), (model.scale * x.lengths, model.scale * y.lengths)
-            else:
-                cpu.lapack.add_products(features, [side.F for side in sides], replace=True)
-                products, sizes = features, (np.ones(len(x)), np.ones(len(y)))
-            x_parts, y_parts = (np.stack([size, np.zeros(len(size))]) for size in sizes)
-            cpu.dense.add_term(products, model.bias**2, gradients, 1.0, x_parts, y_parts, y is x, out)
+        out, lefts = np.zeros((len(x), len(y))), panels(x)
+        if y is x:
+            pairs = [(left, right) for i, left in enumerate(lefts) for right in lefts[: i + 1]]
+        else:
+            pairs = list(itertools.product(lefts, panels(y)))
+
+        def fill(pair: tuple[_Panel, _Panel]) -> None:
+            out[pair[0].rows, pair[1].rows] = _tile(model, x, y, *pair)
+
+        pairs.sort(key=lambda pair: pair[0] is pair[1])  # those on the diagonal are half the work, so they fill gaps
+        cpu.cores.side_by_side(fill, pairs, cpu.cores.threads_for(5e-11 * out.size * n * len(lefts[0].terms)))
         if y is x:
             check_layer("the kernel", out.diagonal(), 1e305)
         return out
 
-    def squares(x: Inputs) -> list[tuple[np.ndarray, np.ndarray]]:
-        """The diagonals of each term's two factors."""
-        first = (model.scale * x.lengths) ** 2
-        return [((first if F is None else (F * F).sum(1)) + model.bias**2, (D * D).sum(1)) for F, D in terms(x)]
+    def squares(x: Inputs) -> Iterator[np.ndarray]:
+        """For each panel, the diagonals of each term's two factors: (terms, 2, rows)."""
+        for rows, terms in panels(x):
+            first = (model.scale * x.lengths[rows]) ** 2
+            yield np.array(
+                [((first if F is None else (F * F).sum(1)) + model.bias**2, (D * D).sum(1)) for F, D in terms]
+            )
 
     def diagonal(x: Inputs) -> np.ndarray:
         with np.errstate(over="ignore"):  # the caller refuses it
-            return np.sum([features * gradients for features, gradients in squares(x)], axis=0)
+            return np.concatenate([factors.prod(axis=1).sum(axis=0) for factors in squares(x)])
 
     def is_zero(x: Inputs) -> bool:
-        return not any(((features > 0) & (gradients > 0)).any() for features, gradients in squares(x))
+        return not any((factors > 0).all(axis=1).any() for factors in squares(x))
 
     return Kernel(block, None, diagonal, model.parameters(d, n), is_zero=is_zero)

@@ -81,7 +81,7 @@ def _small_angles(products: Products, pairs: Pairs, root: float, square: float) 
     By Price's theorem, E σσ changes by root² times the integral of E σ′σ′ over the cosine. A chaotic network would
     magnify any rounding of that change.
     """
-    (nodes, weights), found = legendre(4), []
+    nodes, weights = legendre(4)
 
     def change(gaps: np.ndarray, from_opposite: bool) -> tuple[np.ndarray, np.ndarray]:
         close = gaps < 0.02 / (1 + root * root)
@@ -89,7 +89,7 @@ def _small_angles(products: Products, pairs: Pairs, root: float, square: float) 
         slopes = products(alike_pairs(2 - between, between) if from_opposite else alike_pairs(between, 2 - between))[1]
         return close, abs(slopes.reshape(between.shape) @ weights) * gaps[close] * (root * root / square)
 
-    found.append((pairs.apart, *change(pairs.apart, False)))
+    found: list[tuple[np.ndarray, ...]] = [(pairs.apart, *change(pairs.apart, False))]
     # An odd activation keeps opposite inputs opposite, and an even one makes them alike.
     opposite = products(alike_pairs(np.array([2.0]), np.zeros(1)))[0].item() / square
     if abs(opposite) > 1 - 16 * EPS:
