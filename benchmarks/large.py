@@ -1,4 +1,4 @@
-"""Matrices on tiles: python benchmarks/large.py [agreement] [small_workers] [mnist]
+"""Matrices on tiles: python benchmarks/large.py [agreement] [small_workers] [mnist] [deep_mnist] [activations]
 
 MNIST must be in data/mnist/. The `mnist` section takes about ten minutes on two cores.
 """
@@ -15,10 +15,13 @@ from gramsweep.api.run import dataset_of, load_sweep
 from gramsweep.clusters.resources import Resources
 from gramsweep.devices import load_backend
 from gramsweep.matrix.dense import DenseMatrix
+from gramsweep.model.activations import ACTIVATIONS
 from measure import HERE, process, product_rate, table
 
 MNIST = {"path": str(HERE.parent / "data/mnist/train-images-idx3-ubyte.gz")}
 NAMES = ["lambda_min", "lambda_max", "lambda_min_limit", "lambda_max_limit", "deviation"]
+
+DEEP = {"depth": 3, "kernel": "ntk", "distribution": "gaussian", "gain": 2**0.5}
 
 
 def differences(found, expected, names):
@@ -42,6 +45,21 @@ def agreement(folder):
         )
         rows.append([name, f"{found.lambda_min.item():.3e}", *differences(found, dense[i], NAMES)])
     table(["Case", "`lambda_min`", *(f"`{name}`, relative difference" for name in NAMES)], rows)
+
+
+def activations(folder):
+    """Every activation's NTK at m = 5000 and d = 100, forced onto 32-bit tiles."""
+    names = ["lambda_min_limit", "lambda_max_limit"]
+
+    def row(activation):
+        sweep = {"quantities": names, "grid": {"d": 100, "m": 5000, "activation": activation, "bias": 0.1, **DEEP}}
+        dense = gramsweep.run(sweep, folder / f"dense-{activation}")
+        resources = Resources(in_process=True, placement="rounded tiles")
+        found = dataset_of(load_sweep(sweep, folder / f"tiled-{activation}", {}), resources, "cpu")
+        return [activation, f"{found.lambda_min_limit.item():.3e}", *differences(found, dense, names)]
+
+    header = ["Activation", "`lambda_min_limit`", *(f"`{name}`, relative difference" for name in names)]
+    table(header, map(row, ACTIVATIONS))
 
 
 def timed(folder, name, settings, *options):
@@ -80,8 +98,18 @@ def mnist(folder):
             print(f"| {m:,} | `{name}` | {values} | {costs} |", flush=True)
 
 
+def deep_mnist(folder):
+    """The NTK of a ReLU network of depth 3, on all the digits."""
+    settings = [f"inputs.path={MNIST['path']!r}", "quantities=['lambda_min_limit', 'lambda_min_limit_error']"]
+    settings += [f"grid.{key}={value!r}" for key, value in DEEP.items()]
+    measured, found = timed(folder, "deep", settings, "--workers", 2, "--memory-limit", "8GB")
+    values = f"{found.lambda_min_limit.item():.7g}", f"{found.lambda_min_limit_error.item():.0e}"
+    row = [*values, f"{measured.seconds:.0f} s", f"{measured.total / 1e9:.1f} GB"]
+    table(["`lambda_min_limit`", "Error", "Time", "Peak of all processes"], [row])
+
+
 if __name__ == "__main__":
-    for section in sys.argv[1:] or ["small_workers", "mnist", "agreement"]:
+    for section in sys.argv[1:] or ["small_workers", "mnist", "deep_mnist", "agreement", "activations"]:
         print(f"\n## {section}\n", flush=True)
         with tempfile.TemporaryDirectory() as scratch:
             globals()[section](Path(scratch))

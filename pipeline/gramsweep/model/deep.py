@@ -154,9 +154,8 @@ def deep_kernel(model: Model, activation: Activation, d: int, n: int, layers: La
         """For each panel, the diagonals of each term's two factors: (terms, 2, rows)."""
         for rows, terms in panels(x):
             first = (model.scale * x.lengths[rows]) ** 2
-            yield np.array(
-                [((first if F is None else (F * F).sum(1)) + model.bias**2, (D * D).sum(1)) for F, D in terms]
-            )
+            features = [(first if F is None else (F * F).sum(axis=1)) + model.bias**2 for F, _ in terms]
+            yield np.stack([features, [(D * D).sum(axis=1) for _, D in terms]], axis=1)
 
     def diagonal(x: Inputs) -> np.ndarray:
         with np.errstate(over="ignore"):  # the caller refuses it
