@@ -28,6 +28,7 @@ from gramsweep.sweep.plan import make_plan
 from gramsweep.sweep.study import resolve
 from running import planned, run
 
+NTK = 'kernel = "ntk"\ndistribution = "gaussian"'
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads and limits memory as Linux does")
 two_cores = pytest.mark.skipif(os.cpu_count() < 2, reason="needs two cores")
 
@@ -89,8 +90,9 @@ def peak_of_workers(*arguments):
         (split.Packed, None, '["bounds", "eigenvalues", "u_statistic"]', "d = 5\nm = 1500\nn = 1000\ntrials = 4"),
         (split.Split, None, '"lambda_max"', "d = 5\nm = 2000\nn = { start = 2e5, stop = 4e5, count = 90 }"),
         (tiling.Tiled, "700MB", '["lambda_min", "deviation"]', "d = 5\nm = 6000\nn = 20_000"),
+        (split.Packed, None, '"deviation"', f"d = 20\nm = 1500\nn = 700\ndepth = 8\ntrials = 4\n{NTK}"),
     ],
-    ids=["packed", "split", "tiled"],
+    ids=["packed", "split", "tiled", "deep"],
 )
 @pytest.mark.drill
 def test_measured_memory_stays_within_the_plans(kind, memory, quantities, grid):
