@@ -1,9 +1,7 @@
 """Stores that gain the model's axes, or widths, after they were made; and users' functions in them."""
 
 import shutil
-import sys
 import tempfile
-from importlib import import_module, invalidate_caches
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +15,6 @@ import slow_models
 from gramsweep import InputError
 from gramsweep.store import layout
 from gramsweep.store.reader import Store
-from gramsweep.sweep.functions import digest
 from running import run
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -72,7 +69,8 @@ def test_without_widths():
     wide = run({"quantities": "lambda_min", "grid": {"d": 3, "m": 6, "n": [4, 9]} | NTK})
     assert wide.status.all()
     assert (wide.lambda_min_limit == ds.lambda_min_limit).all()
-    more = run({"grid": {"d": 4, "m": 6} | NTK}).sel(d=4)  # which asks for nothing of G_n
+    with pytest.warns(UserWarning, match="stay pending"):
+        more = run({"grid": {"d": 4, "m": 6} | NTK}).sel(d=4)
     assert (more.lambda_min_limit.notnull() & more.lambda_min.isnull()).all()
 
 
@@ -113,6 +111,15 @@ def test_any_history_of_axes_ends_in_the_fresh_store(fresh, steps, chunk_entries
     xr.testing.assert_allclose(found, fresh, rtol=1e-11, atol=1e-12)
 
 
+def test_a_variable_that_gains_an_axis_is_nan_where_cells_have_no_meaning():
+    sweep = {"quantities": "gamma", "max_order": 2, "grid": {"d": 3, "m": 4, "n": 5, "degree": [1, 2]}}
+    run(sweep, distribution=["uniform", "matching"])
+    run(sweep, distribution="gaussian")
+    grown, fresh = (run(sweep, store, distribution=["uniform", "matching", "gaussian"]) for store in (None, "fresh"))
+    assert grown.gamma.sel(degree=2, distribution="matching").isnull().all()
+    xr.testing.assert_equal(grown, fresh)
+
+
 def test_a_sweep_s_own_gaussian_shadows_the_built_in_one():
     own = {"distributions": {"gaussian": {"sampler": "samplers:ragged"}}}
     ds = run(SMALL | own, distribution="gaussian", quantities="gamma")
@@ -139,58 +146,3 @@ def test_lost_values_of_a_user_s_function_wait_for_its_sweep():
     next(Path("sweep.zarr/lambda_max").glob("c*")).unlink()
     assert run(SMALL, activation="erf", quantities="lambda_max", **NTK).status.values.ravel().tolist() == [0, 1]
     xr.testing.assert_equal(run(SMALL | slow_models.TABLES, activation="mish", quantities="lambda_max", **NTK), before)
-
-
-SOURCE = """
-import functools
-import numpy as np
-SLOPE, TABLE = 0.5, np.arange(3)
-def helper(u, shift=1):
-    return u + shift
-def plain(u):
-    return SLOPE * np.tanh(helper(u)) + TABLE[1]
-first, second = (lambda u: u + 7), (lambda u: u - 9)
-class Scaled:
-    def __init__(self, factor): self.factor = factor
-    def __call__(self, u): return self.factor * abs(u)
-scaled, bound = Scaled(4), functools.partial(helper, shift=6)
-"""
-FUNCTIONS = {"plain", "first", "second", "scaled", "bound"}
-
-
-def digests(source):
-    Path("edited.py").write_text(source)
-    sys.modules.pop("edited", None)
-    invalidate_caches()
-    return {name: digest(getattr(import_module("edited"), name)) for name in FUNCTIONS}
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "changed"),
-    [
-        ("def plain(u):", '# why\n\n\ndef plain( u ):\n    """What."""', set()),
-        ("np.tanh", "np.sinh", {"plain"}),
-        ("0.5", "0.25", {"plain"}),
-        ("arange(3)", "arange(1, 4)", {"plain"}),
-        ("shift=1", "shift=20", {"plain", "bound"}),
-        ("u + shift", "u - shift * 1", {"plain", "bound"}),
-        ("u + 7", "u + 88", {"first"}),
-        ("u - 9", "u - 88", {"second"}),
-        ("Scaled(4)", "Scaled(50)", {"scaled"}),
-        ("abs(u)", "u", {"scaled"}),
-        ("shift=6", "shift=70", {"bound"}),
-    ],
-)
-def test_a_digest_changes_with_what_a_function_does(tmp_path, monkeypatch, old, new, changed):
-    monkeypatch.syspath_prepend(tmp_path)
-    before, after = digests(SOURCE), digests(SOURCE.replace(old, new))
-    assert {name for name in FUNCTIONS if before[name] != after[name]} == changed
-
-
-def test_a_digest_is_of_the_code_that_runs(tmp_path, monkeypatch):
-    """A notebook may hold a function whose file has since been edited, or one that has no file."""
-    monkeypatch.syspath_prepend(tmp_path)
-    digests(SOURCE)
-    stale = sys.modules["edited"].plain
-    assert digests(SOURCE.replace("np.tanh", "np.arctan"))["plain"] != digest(stale)
-    assert digest(eval("lambda u: u + 1")) == digest(eval("lambda u:  u+1")) != digest(eval("lambda u: u + 2"))

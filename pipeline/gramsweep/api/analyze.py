@@ -181,7 +181,7 @@ def analysis(
         try:
             fitted = schedule()
         except TooLarge as error:
-            raise InputError(f"{error} To analyse fewer inputs, give --rows.") from None
+            raise InputError(f"{error} Or analyse fewer rows of X, as the command does with --rows.") from None
         if not everything:
             trials = 0
     names = [name for name in names if name not in omitted]

@@ -18,7 +18,7 @@ from ..model.model import Model
 from ..quantities.problem import WeightsKey
 from ..readers import read_rows
 from ..store.reader import Store
-from ..sweep.laws import built_in, checksum, streams_fingerprint
+from ..sweep.laws import built_in, checksum, is_built_in, streams_fingerprint
 
 
 class Drawn(tuple[np.ndarray, Any]):
@@ -54,6 +54,8 @@ def _label(store: Store, axis: str, value: Any) -> Any:
     if value is None and len(labels) == 1:
         return labels[0]
     value = np.asarray(value).item()
+    if axis == "n" and axis not in store.layout.axes:
+        raise InputError(f"{store.location.name} has no widths. Leave n out.")
     if value not in labels:
         shown = ", ".join(map(repr, labels[:12])) + (", …" if len(labels) > 12 else "")
         raise InputError(f"give {axis}= as one of {store.location.name}'s values, not {value!r}: {shown}.")
@@ -127,7 +129,7 @@ def draw(
         opened.layout.distributions[name],
     )
 
-    law = built_in(name, settings["inputs"]) if "fingerprint" in record and name in LAWS else None
+    law = built_in(name, settings["inputs"]) if is_built_in(record) and name in LAWS else None
     fingerprint = law.record["fingerprint"] if law else None
     if settings["streams"] != streams_fingerprint() or fingerprint != record.get("fingerprint"):
         raise InputError(f"this installation's random streams are not those that made {store}; see its `versions`.")

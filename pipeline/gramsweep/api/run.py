@@ -62,9 +62,8 @@ def execute(spec: Spec, resources: Resources, device: str, warn: Callable[[str],
         old = Store.find(location)
         findings = corrections.review(old) if old else []
         plan, schedule = prepared if prepared and not old else plan_and_fit(study, old, executor.capacity)
-        writer = Writer(
-            location, old, plan.layout, study.attributes(old), partial(corrections.error_sizes, plan.layout)
-        )
+        sizes = partial(corrections.error_sizes, plan.layout)
+        writer = Writer(location, old, plan.layout, study.attributes(old), sizes, meaningful(plan.layout))
         for line in findings:
             say(line)
         was_done = writer.store.status() == DONE

@@ -41,6 +41,7 @@ class Model(NamedTuple):
 
 
 PAPERS = Model()
+NETWORK_AXES = Model._fields[:-1]  # all but the degree, which the paper's model leaves free
 
 
 def unnamed_choice(spelling: str) -> str:

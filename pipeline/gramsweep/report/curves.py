@@ -102,7 +102,7 @@ def curves(
         if own:
             panels.own_legend(ax, own)
         if limit and len(dashed):
-            _draw_limit(panels, ax, dashed, x)
+            _draw_limit(panels, ax, dashed, x, len(list(panels.coloured(rows))))
             panels.key(names[limit], Line2D([], [], color="black", linestyle="--", linewidth=1), last=True)
         ax.autoscale_view()
         if stacked:  # make room for the marks below the curves
@@ -113,8 +113,9 @@ def curves(
     return panels
 
 
-def _draw_limit(panels: Panels, ax: Axes, rows: pd.DataFrame, x: str) -> None:
+def _draw_limit(panels: Panels, ax: Axes, rows: pd.DataFrame, x: str, colours: int) -> None:
     """One black line if every colour has the same limit, and else one in each colour."""
-    shared = (rows.groupby(x)["median"].nunique() == 1).all()
+    all_have_one = panels.colour in (None, "variable") or len(list(panels.coloured(rows))) == colours
+    shared = all_have_one and (rows.groupby(x)["median"].nunique() == 1).all()
     for _, look, part in [(None, {"color": "black"}, rows.drop_duplicates(x))] if shared else panels.coloured(rows):
         band(ax, part.assign(trials=1), x, color=look["color"], linestyle="--", linewidth=1)

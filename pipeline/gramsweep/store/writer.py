@@ -27,10 +27,11 @@ class _Part(NamedTuple):
     precision: float
 
 
-def _carry(old: Store, layout: Layout, array: Chunked) -> None:
+def _carry(old: Store, layout: Layout, array: Chunked, meaningful: np.ndarray) -> None:
     """Copy a variable to its place in a new layout, one new chunk at a time.
 
-    Along an axis that it was not stored over, its values hold for each label that the old grid had.
+    Along an axis that it was not stored over, its values hold for each label that the old grid had, except in cells
+    that are not `meaningful`.
     """
     stored = old.arrays[array.name]
     sizes, steps = dict(zip(stored.dims, stored.shape, strict=True)), dict(zip(stored.dims, stored.chunk, strict=True))
@@ -40,6 +41,9 @@ def _carry(old: Store, layout: Layout, array: Chunked) -> None:
     shape = [len(place) for place in places]
     source = replace(stored, dims=array.dims, shape=shape, chunk=list(map(steps.get, array.dims, shape)))
     added = tuple(i for i, dim in enumerate(array.dims) if dim not in sizes)
+    others = tuple(i for i, axis in enumerate(AXES) if axis not in array.dims)
+    applies = np.broadcast_to(meaningful, layout.shape).any(others)
+    applies = np.broadcast_to(applies if array.dims[-1] in AXES else applies[..., None], array.shape)
 
     def old_chunk(index: tuple[int, ...]) -> np.ndarray:
         chunk = old.chunk(array.name, tuple(np.delete(index, added).tolist()))
@@ -61,6 +65,7 @@ def _carry(old: Store, layout: Layout, array: Chunked) -> None:
                 taken.append(slice(low - held.start, high - held.start))
                 put.append(place[low:high] - part.start)
             values[np.ix_(*put)] = old_chunk(old_index)[tuple(taken)]
+        values[present(values) & ~applies[region]] = marked(np.array(np.nan))
         if present(values).any():
             old.location.write({array.key(index): array.encode(values)})
 
@@ -88,8 +93,12 @@ class Writer:
         layout: Layout,
         attributes: dict[str, Any],
         sizes: Sizes = lambda name, cells: np.zeros(len(cells)),
+        meaningful: np.ndarray | None = None,
     ) -> None:
-        """Create the store, or extend it to `layout`, and mend whatever an earlier crash left."""
+        """Create the store, or extend it to `layout`, and mend whatever an earlier crash left.
+
+        `meaningful` masks the cells that can have values. By default all can.
+        """
         self.location, self.layout, self._sizes = location, layout, sizes
         self._attributes = (old.root["attributes"] if old else {}) | attributes
         self._attributes.pop("owed", None)
@@ -105,7 +114,7 @@ class Writer:
             self._replace(self._status_chunks() | layout.coordinate_chunks())
             location.delete(old.survey.damaged)
         else:
-            self._prepare(old)
+            self._prepare(old, np.ones((), bool) if meaningful is None else meaningful)
             self._replace(self._status_chunks() | layout.coordinate_chunks())
             self._commit(None)
         # For readers that ignore consolidated metadata.
@@ -123,12 +132,12 @@ class Writer:
             self.location.write({"zarr.json": json.dumps(root).encode()})
         self.store.root = root
 
-    def _prepare(self, old: Store | None) -> None:
+    def _prepare(self, old: Store | None, meaningful: np.ndarray) -> None:
         """Write a new generation's values under keys that the committed one does not use."""
         for name, array in self.store.arrays.items():
             self.location.delete([f"{name}/{file}" for file in self.location.names(name) if array.owns(file)])
             if old and name in old.layout.variables:
-                _carry(old, self.layout, array)
+                _carry(old, self.layout, array, meaningful)
 
     def _replace(self, files: dict[str, bytes]) -> None:
         self.location.write({key: data for key, data in files.items() if self.location.read(key) != data})

@@ -1,12 +1,18 @@
 """Users' own functions: importing them, and the digests by which a store knows them."""
 
 import ast
+import dis
+import gc
 import hashlib
 import inspect
+import logging
+import os
 import sys
 import sysconfig
 from collections.abc import Callable, Iterator
 from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import resolve_name
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -17,7 +23,7 @@ import numpy as np
 
 from ..errors import InputError
 
-_INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+_INSTALLED = (*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), str(Path(__file__).parents[1]) + os.sep)
 
 
 def imported(name: str | Callable[..., Any], what: str) -> Callable[..., Any]:
@@ -60,7 +66,7 @@ def _plain(value: Any) -> str:
 
 
 def _syntax(code: CodeType) -> str:
-    """A function's syntax tree as text, without its name, docstring and layout; or, with no source, its bytecode.
+    """A function's syntax tree as text, without name, docstring, types or layout; or, with no source, its bytecode.
 
     The file may have been edited since it was imported, so the source counts only if it compiles to this very code.
     """
@@ -75,6 +81,8 @@ def _syntax(code: CodeType) -> str:
                 body: list[Any] = (
                     node.body[bool(ast.get_docstring(node)) :] if isinstance(node, ast.FunctionDef) else [node.body]
                 )
+                for argument in (part for part in ast.walk(node) if isinstance(part, ast.arg)):
+                    argument.annotation = None
                 return "\n".join(map(ast.unparse, [node.args, *body]))
     return repr(_instructions(code))
 
@@ -102,20 +110,38 @@ def _is_installed(value: Any) -> bool:
     return (getattr(module, "__file__", None) or _INSTALLED[0]).startswith(_INSTALLED)
 
 
-def _described(value: Any, seen: tuple[int, ...] = ()) -> Any:
-    """A value in plain terms. A function is its syntax, with its defaults and every outer value that it reads."""
+def _outer_values(function: FunctionType) -> dict[str, Any]:
+    """The globals that a function reads, and what it may take from the user's other modules."""
+    codes = list(_nested(function.__code__))
+    steps = [step for code in codes for step in dis.get_instructions(code)]
+    loaded = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+    read = {name: function.__globals__[name] for name in sorted(loaded & function.__globals__.keys())}
+    modules = [part for part in read.values() if isinstance(part, ModuleType) and not _is_installed(part)]
+    for name in (step.argval for step in steps if step.opname == "IMPORT_NAME" and step.argval):
+        found = None if name.startswith("__main__") else find_spec(name.partition(".")[0])
+        if found and found.has_location and not str(found.origin).startswith(_INSTALLED):
+            modules.append(import_module(name))
+    names = sorted({name for code in codes for name in code.co_names})
+    for module in modules:
+        read |= {f"{module.__name__}.{name}": vars(module)[name] for name in names if name in vars(module)}
+    return read
+
+
+def _described(value: Any, homes: set[str], seen: tuple[int, ...] = ()) -> Any:
+    """A value in plain terms. A function is its syntax, with its defaults and every outer value that it reads.
+
+    The modules in `homes` count as the user's even if they are installed.
+    """
     if id(value) in seen:
         return seen.index(id(value))
-    describe = partial(_described, seen=(*seen, id(value)))
+    describe = partial(_described, homes=homes, seen=(*seen, id(value)))
     if isinstance(value, FunctionType):
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        if _is_installed(value):
+        if _is_installed(value) and value.__module__ not in homes:
             return value.__qualname__, [describe(cell) for cell in cells if callable(cell) or np.isscalar(cell)]
-        names = sorted({name for code in _nested(value.__code__) for name in code.co_names})
-        read = {name: value.__globals__[name] for name in names if name in value.__globals__}
-        for module in [part for part in read.values() if isinstance(part, ModuleType) and not _is_installed(part)]:
-            read |= {f"{module.__name__}.{name}": vars(module)[name] for name in names if name in vars(module)}
-        return _syntax(value.__code__), describe([value.__defaults__, value.__kwdefaults__, cells, read])
+        return _syntax(value.__code__), describe(
+            [value.__defaults__, value.__kwdefaults__, cells, _outer_values(value)]
+        )
     if isinstance(value, partial):
         return describe([value.func, value.args, value.keywords])
     if isinstance(value, MethodType):
@@ -131,7 +157,12 @@ def _described(value: Any, seen: tuple[int, ...] = ()) -> Any:
         return describe([value.__bases__, own])
     if hasattr(value, "py_func"):  # compiled by numba
         return describe(value.py_func)
-    if isinstance(value, ModuleType | type | np.ufunc) or inspect.isroutine(value):
+    if isinstance(value, np.ufunc):  # which shows a function that it was made from in no other way
+        return value.__name__, describe(list(filter(callable, gc.get_referents(value))))
+    if isinstance(value, logging.Logger):
+        return value.name
+    is_wrapper = _is_installed(type(value)) and hasattr(value, "__wrapped__")
+    if isinstance(value, ModuleType | type) or inspect.isroutine(value) or is_wrapper:
         return getattr(value, "__name__", ""), describe(getattr(value, "__wrapped__", None))
     if value is None or np.isscalar(value) or isinstance(value, set | frozenset):
         return _plain(value)
@@ -148,4 +179,5 @@ def _state(value: Any) -> str:
 
 def digest(*functions: Callable[..., Any]) -> str:
     """Changes when the functions' code does, or a value that they read; but not with comments or layout."""
-    return hashlib.sha256(repr(_described(functions)).encode()).hexdigest()[:32]
+    homes = {function.__module__ for function in functions if isinstance(function, FunctionType)}
+    return hashlib.sha256(repr(_described(functions, homes)).encode()).hexdigest()[:32]

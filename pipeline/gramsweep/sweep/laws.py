@@ -85,6 +85,11 @@ def built_in(name: str, inputs: str) -> Law:
     return replace(law, record={"fingerprint": "" if law.axes else _digest(law.draw(_SAMPLE, 0, 16))})
 
 
+def is_built_in(record: dict[str, Any]) -> bool:
+    """Whether a store's record is of a built-in law, and not of a user's with the same name."""
+    return "fingerprint" in record
+
+
 def stored_record(law: Law) -> dict[str, Any]:
     """All that a store records of a law."""
     return law.record | {"axes": list(law.axes), "limit_kernel": "own" if "own_limit" in law.facts else "reference"}

@@ -10,11 +10,12 @@ from ..grid import Grid, along, anywhere
 from ..laws.weights import LAWS
 from ..model.activation import Activation
 from ..model.activations import ACTIVATIONS, built_in_activation, own_activation
-from ..model.model import KERNELS, PAPERS, Model
+from ..model.model import KERNELS, NETWORK_AXES, PAPERS, Model
 from ..model.own_kernel import KernelFunction
 from ..quantities.facts import MODEL_AXES
 from ..store.layout import Layout
 from .functions import digest, imported
+from .laws import is_built_in
 from .spec import Spec
 
 
@@ -31,6 +32,10 @@ def function_key(axis: str, label: str) -> str:
     return f"{axis}s.{label}"
 
 
+def _undefined(axis: str, name: str, known: list[str]) -> InputError:
+    return InputError(f"grid.{axis}: {unknown(axis, name, known)} Your own needs a table [{function_key(axis, name)}].")
+
+
 def own_functions(spec: Spec) -> OwnFunctions:
     """Load the functions that a grid names, and refuse any name that is neither the sweep's own nor built in."""
     found = OwnFunctions({}, {}, {})
@@ -45,13 +50,13 @@ def own_functions(spec: Spec) -> OwnFunctions:
         elif name.partition("(")[0].strip() in ACTIVATIONS:
             built_in_activation(name)
         else:
-            raise InputError("grid.activation: " + unknown("activation", name, [*ACTIVATIONS, *spec.activations]))
+            raise _undefined("activation", name, [*ACTIVATIONS, *spec.activations])
     for name in spec.grid.kernel:
         if name in spec.kernels:
             found.kernels[name] = imported(spec.kernels[name].function, "kernel")
             found.digests[function_key("kernel", name)] = digest(found.kernels[name])
         elif name not in KERNELS:
-            raise InputError("grid.kernel: " + unknown("kernel", name, [*KERNELS, *spec.kernels]))
+            raise _undefined("kernel", name, [*KERNELS, *spec.kernels])
     return found
 
 
@@ -62,14 +67,14 @@ def models_of(grid: Grid) -> list[Model]:
 def in_papers_model(grid: Grid) -> np.ndarray:
     """A mask that broadcasts over the grid."""
     mask = np.ones((), bool)
-    for axis in MODEL_AXES[:-1]:
+    for axis in NETWORK_AXES:
         mask = mask & (grid[axis] == getattr(PAPERS, axis))
     return mask
 
 
 def _limits(name: str, record: dict[str, Any]) -> tuple[bool, bool]:
     """Whether a stored law has meaning only in the paper's model, and only at degree 1."""
-    if "fingerprint" in record and name in LAWS:
+    if is_built_in(record) and name in LAWS:
         return LAWS[name].papers_only, LAWS[name].relu_only
     return "train" in record, False
 

@@ -9,12 +9,21 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from .. import bundled
 from ..errors import InputError, unknown
 from ..laws.inputs import INPUT_LAWS
-from ..model.model import MOST_DEPTH, MOST_FACTOR, PAPERS, Model, unnamed_choice
+from ..model.model import MOST_DEPTH, MOST_FACTOR, NETWORK_AXES, PAPERS, Model, unnamed_choice
 from ..model.moments import MOST_DEGREE
 from ..quantities.registry import DEFAULT
 
@@ -31,7 +40,9 @@ def _whole(value: Any) -> int:
 
 
 def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple | range | np.ndarray) else [value]
+    if isinstance(value, np.ndarray):
+        return list(np.atleast_1d(value))
+    return list(value) if isinstance(value, list | tuple | range) else [value]
 
 
 def _real(value: Any) -> float:
@@ -84,7 +95,8 @@ class Table(BaseModel):
             return f"{key!r} belongs at the top of the file, above every [table]"
         if key in Train.model_fields:
             return f"{key!r} belongs in a distribution's train = {{ … }}"
-        return f"{key!r} belongs under [grid]" if key in GridTable.model_fields else None
+        tables = f", and your own are defined in [{key}s.NAME]" if f"{key}s" in Spec.model_fields else ""
+        return f"{key!r} belongs under [grid]{tables}" if key in GridTable.model_fields else None
 
 
 class _Geometric(Table):
@@ -112,6 +124,13 @@ class GridTable(Table):
     scale: Annotated[list[float], _axis(1 / MOST_FACTOR, MOST_FACTOR, whole=False)] = [PAPERS.scale]
     gain: Annotated[list[float], _axis(1 / MOST_FACTOR, MOST_FACTOR, whole=False)] = [PAPERS.gain]
     bias: Annotated[list[float], _axis(0, MOST_FACTOR, whole=False)] = [PAPERS.bias]
+
+    @field_validator("activation", "kernel", mode="before")
+    @classmethod
+    def _by_name(cls, labels: Any, field: ValidationInfo) -> Any:
+        if any(map(callable, _listed(labels))):
+            raise ValueError(f"give names here, and your own functions in the table {field.field_name}s.NAME")
+        return labels
 
     @property
     def model_labels(self) -> dict[str, list[Any]]:
@@ -236,7 +255,7 @@ class Spec(Settings):
     @model_validator(mode="after")
     def _model_is_named(self) -> Self:
         grid = self.grid
-        is_papers = all(getattr(grid, axis) == [getattr(PAPERS, axis)] for axis in Model._fields[:-1])
+        is_papers = all(getattr(grid, axis) == [getattr(PAPERS, axis)] for axis in NETWORK_AXES)
         has_network = bool({*grid.kernel} - self.kernels.keys())
         if has_network and not is_papers and not {"kernel", "distribution"} <= grid.model_fields_set:
             raise ValueError("grid: " + unnamed_choice('{} = "{}"'))

@@ -26,7 +26,7 @@ from ..readers import Key
 from ..store.layout import Layout, Variable
 from ..store.reader import Store
 from .corrections import NUMERICS_VERSION
-from .laws import built_in, checksum, read_inputs, stored_record, streams_fingerprint, user_law
+from .laws import built_in, checksum, is_built_in, read_inputs, stored_record, streams_fingerprint, user_law
 from .models import function_key, in_papers_model, meaningful, own_functions, refuse_meaningless
 from .spec import MOST_CELLS, InputFile, Spec
 from .targets import read_companions, trained_law
@@ -44,7 +44,7 @@ class Study:
     lacks_limit: bool  # something of G is asked for, in a cell that has none
 
     def warning(self, old: Store | None) -> str:
-        """What a user would not expect to be NaN, if anything."""
+        """What a user would not expect to be NaN or pending, if anything."""
         idle = [name for name in self.idle if not old or name not in old.layout.variables]
         sentences = [f"{', '.join(idle)} will be NaN: no cell of this sweep has what that needs."] if idle else []
         if self.lacks_limit:
@@ -52,6 +52,8 @@ class Study:
                 "G is NaN in some cells. Outside the paper's model it is not known for your own weights, nor for"
                 ' weights on the sphere with a bias. It always is for distribution = "gaussian".'
             )
+        if old and "n" in old.layout.axes and "n" not in self.layout.axes:
+            sentences.append("This sweep has no n, so values that need a width stay pending in its new cells.")
         return " ".join(sentences)
 
     def attributes(self, old: Store | None) -> dict[str, Any]:
@@ -83,8 +85,7 @@ def _dimensions(spec: Spec, inputs: Law) -> list[int]:
 def _variables(names: Iterable[str], layout: Layout) -> dict[str, Variable]:
     """A scalar is stored over every axis of a store, and a vector over those that it can depend on."""
     # The paper's model has one Mercer spectrum for all laws but the Gaussian.
-    is_built_in = "fingerprint" in layout.distributions.get("gaussian", {})
-    has_one_spectrum = not is_built_in and in_papers_model(layout.grid).all()
+    has_one_spectrum = not is_built_in(layout.distributions.get("gaussian", {})) and in_papers_model(layout.grid).all()
     variables = {}
     for quantity in map(QUANTITIES.__getitem__, names):
         axes = {*(recipe(quantity.name, EVERY_FACT).axes if quantity.along else AXES)} & layout.axes.keys()
@@ -203,7 +204,9 @@ _WORDED = {
 
 
 def _change(record: dict[str, Any], before: dict[str, Any]) -> str:
-    """What differs between the records of two trained laws, as a clause."""
+    """What differs between the records of two laws, as a clause."""
+    if is_built_in(record) and not is_built_in(before):
+        return ": the store has its own law of that name, whose table this sweep lacks"
     if "train" in record and "train" in before:
         for key, value in record["train"].items():
             if (was := before["train"].get(key)) != value:
@@ -216,7 +219,7 @@ def _change(record: dict[str, Any], before: dict[str, Any]) -> str:
 
 def refuse_conflicts(wanted: Layout, old: Store) -> None:
     """Refuse a sweep whose numbers could not stand beside a store's."""
-    store, way_out = old.location.name, "Go back to what made it, or choose another store with --store."
+    store, way_out = old.location.name, "Go back to what made it, or choose another store."
     for key, value in wanted.settings.items():
         if (before := old.layout.settings.get(key)) != value:
             cause = _WORDED.get(key, "{key} is {value!r}, but {store} was made with {stored!r}")
@@ -229,8 +232,8 @@ def refuse_conflicts(wanted: Layout, old: Store) -> None:
         for label in {*wanted.grid.labels[axis]} & {*old.layout.grid.labels[axis]}:
             if wanted.functions.get(key := function_key(axis, label)) != old.layout.functions.get(key):
                 raise InputError(
-                    f"{key} is not the function that it was when {store} was made. Give the new one another name."
-                    f" Or {way_out[0].lower()}{way_out[1:]}"
+                    f"{key} is not the function that it was when {store} was made: its code differs, or a value that"
+                    f" it reads. Give the new one another name. Or {way_out[0].lower()}{way_out[1:]}"
                 )
     for name in old.layout.variables.keys() - stored().keys():
         raise InputError(f"{store} holds {name!r}, which this gramsweep cannot compute. Upgrade gramsweep.")
