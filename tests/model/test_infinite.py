@@ -8,17 +8,20 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import integrate
+from scipy import integrate, special
 
 import gramsweep
 import slow
 import slow_models
 from gramsweep import InputError
 from gramsweep.model.activations import ACTIVATIONS, built_in_activation
+from gramsweep.model.model import Model
+from gramsweep.model.power_series import power_series
 
 ORACLE = json.loads((Path(__file__).parents[1] / "support" / "oracle_general.json").read_text())
 NTK = {"kernel": "ntk", "distribution": "gaussian"}
 KERNELS = "first", "last", "ntk"
+BUMP = (lambda u: u + np.exp(-u * u), lambda u: 1 - 2 * u * np.exp(-u * u))  # easy for quadrature to step over
 
 
 def keywords(case):
@@ -132,6 +135,52 @@ def test_a_deep_network_keeps_its_digits_at_every_angle(name):
     assert_close(gramsweep.gram_limit(X, depth=50, activation=name, gain=gain, **NTK)[0], expected, 1e-12)
 
 
+@pytest.mark.parametrize("name", ["erf", "tanh", "sin"])
+def test_an_odd_activation_keeps_opposite_inputs_opposite_at_any_lengths(name):
+    G = gramsweep.gram_limit([[0.6, 0.8], [-0.6, -0.8], [0, 2]], activation=name, depth=100, gain=2, **NTK)
+    assert G[0, 1] == pytest.approx(-G[0, 0], rel=1e-12)
+
+
+def test_a_kernel_that_oscillates_at_small_angles():
+    """On the circle, the mean of cos(w·x) is Bessel's J₀(‖x‖)."""
+    angles = np.array([0, 0.02, 0.07, 0.13, 1, 3.05])
+    X = np.c_[np.cos(angles), np.sin(angles)]
+    found = gramsweep.gram_limit(X, activation="sin", scale=400, kernel="last", distribution="uniform")[0]
+    assert_close(found, (special.j0(800 * np.sin(angles / 2)) - special.j0(800 * np.cos(angles / 2))) / 2, 1e-11)
+
+
+@pytest.mark.parametrize(("depth", "gain"), [(14, 0.1), (23, 0.3), (100, 0.5)])
+def test_the_power_series_of_a_network_that_makes_all_inputs_alike(depth, gain):
+    """Its first coefficient is the kernel's slope at orthogonal inputs, which is 10⁻¹⁴ or far less."""
+
+    def ntk(c):
+        q, squared = mpmath.mpf(2), mpmath.mpf(gain) ** 2
+        total = c = c + 1
+        for _ in range(depth):
+            angle = mpmath.acos(c / q)
+            slopes = (1 - angle / mpmath.pi) / 2
+            c, q = squared * (c * slopes + q * mpmath.sin(angle) / (2 * mpmath.pi)) + 1, squared * q / 2 + 1
+            total = squared * slopes * total + c
+        return total
+
+    with mpmath.workdps(300):
+        step = mpmath.mpf(10) ** -30
+        expected = float((ntk(step) - ntk(-step)) / (2 * step))
+    series = power_series(Model(depth, "relu", "ntk", 1.0, gain, 1.0), built_in_activation("relu"), None, 256)
+    assert series[1] == pytest.approx(expected, rel=1e-9, abs=0)
+
+
+@given(st.sampled_from(["relu", "abs", "tanh", "gelu"]), st.integers(1, 150), st.floats(0.05, 0.5), st.integers(1, 3))
+def test_a_power_series_never_passes_its_kernel(name, depth, gain, degree):
+    """The Hadamard bound rests on this."""
+    degree = degree if name == "relu" else 1
+    model = Model(depth, name, "ntk", 0.5, gain / degree**2, 0.7, degree)
+    series = power_series(model, built_in_activation(name, degree), None, 256)
+    peak, orthogonal = gramsweep.gram_limit(np.eye(2), **model._asdict(), distribution="gaussian")[0]
+    assert (series >= 0).all()
+    assert series[1:].sum() <= peak - orthogonal + 1e-13 * peak
+
+
 @pytest.mark.parametrize("name", ["relu", "tanh", "gelu"])
 def test_tiles_of_a_large_matrix_are_in_their_places(name):
     X = np.random.default_rng(0).standard_normal((700, 3))
@@ -227,7 +276,8 @@ def test_the_paper_s_model_takes_a_second_set_of_inputs():
         ({"activation": (lambda u: np.clip(u, -1, 1), lambda u: 1.0 * (abs(u) < 1)), **NTK}, "do not converge"),
         ({"activation": (lambda u: np.exp(u * u), lambda u: 2 * u * np.exp(u * u)), **NTK}, "do not converge"),
         ({"bias": 0.1, "kernel": "ntk", "distribution": "uniform"}, 'Use distribution="gaussian"'),
-        ({"kernel": "nngp", "distribution": "gaussian"}, "first, last, ntk"),
+        ({"kernel": "nngp", "distribution": "gaussian"}, "Did you mean 'last'"),
+        ({"activation": BUMP, "scale": 1e4, "bias": 1e-3, **NTK}, "do not converge"),
         ({"degree": 3, "depth": 12, **NTK}, "overflowed float64; lower"),
         ({"depth": 900, "gain": 0.5, **NTK}, "underflowed float64; raise"),
         ({"depth": 400, "activation": "sigmoid", "kernel": "first", "distribution": "gaussian"}, "underflowed"),

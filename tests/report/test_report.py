@@ -244,3 +244,11 @@ def test_the_xarray_tutorial_runs():
         exec(block, names)
     assert -0.75 < float(names["slope"].mean()) < -0.25
     assert Path("lambda_min.pdf").exists()
+
+
+@pytest.mark.filterwarnings("ignore:G is NaN")
+def test_a_limit_that_one_distribution_lacks_is_not_drawn_as_shared():
+    grid = {"d": 3, "m": 4, "n": [4, 8], "kernel": "ntk", "distribution": ["gaussian", "uniform"], "bias": 0.1}
+    (ax,) = gramsweep.figure(gramsweep.run({"grid": grid}), "lambda_min").axes
+    dashed, solid = ([line.get_color() for line in ax.lines if line.get_linestyle() == style] for style in ("--", "-"))
+    assert dashed == solid[:1]

@@ -73,7 +73,7 @@ def _terms(model: Model, activation: Activation, n: int, layers: Layers, x: Inpu
                 Z += model.bias * layers.biases(layer)
 
     D = np.ones((len(x), 1))
-    terms = [_Term(taken.pop(), D)][: model.counts(model.depth)]
+    terms = [_Term(taken[-1], D)] if model.counts(model.depth) else []
     for layer in range(model.depth, 0, -1) if backwards else ():
         top = 0
         for block in layers.weights(layer):
@@ -83,7 +83,8 @@ def _terms(model: Model, activation: Activation, n: int, layers: Layers, x: Inpu
         D *= Z
         D *= factor
         check_layer(f"the gradients of layer {layer}", D)
-        terms += [_Term(taken.pop(), D)][: model.counts(layer - 1)]
+        if model.counts(layer - 1):
+            terms.append(_Term(taken[layer - 1], D))
     return terms
 
 

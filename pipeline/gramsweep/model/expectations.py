@@ -135,6 +135,9 @@ def _complete_series(function: Elementwise, roots: np.ndarray, terms: int, spher
     z, weights = rule(terms, sphere)
     values = function(np.outer(z, roots))
     coefficients, squares = expand(values, terms, terms, sphere), weights @ values**2
+    if len(roots) == 1 and roots[0] > 4:  # the nodes may then step over all that a function does near 0
+        z, weights = rule(terms, sphere, math.ceil(math.log2(roots[0])))
+        squares = weights @ function(np.outer(z, roots)) ** 2
     energies = coefficients**2
     has_ended = energies[-terms // 8 :].sum(axis=0) <= _NEGLIGIBLE * squares
     is_all = abs(squares - energies.sum(axis=0)) <= _UNEXPLAINED * squares
@@ -173,7 +176,8 @@ def _sphere_sum(d: int, halves: list[np.ndarray], pairs: Pairs) -> np.ndarray:
     """The same, with zonal harmonics for the powers."""
     total, harmonics = np.zeros(pairs.apart.shape), legendre_polynomials((pairs.together - pairs.apart) / 2, d)
     for order, harmonic in zip(range(2 * max(map(len, halves))), harmonics, strict=False):
-        for term in halves[order % 2][order // 2 : order // 2 + 1]:
+        if order // 2 < len(halves[order % 2]):
+            term = halves[order % 2][order // 2]
             total += np.outer(term[pairs.rows], term[pairs.columns]) * harmonic
     return total
 

@@ -36,9 +36,11 @@ def _integral(start: float, slope: np.ndarray, inner: np.ndarray) -> np.ndarray:
 def _through_rectifier(rectifier: Rectifier, cosine: np.ndarray, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
     """The series of E σσ and E σ′σ′, each over its value at no angle. `pairs` has the angle where the series start."""
     degree, leak, _ = rectifier
-    sine = max(math.sqrt((pairs.apart * pairs.together).item()), _VANISHED**0.5)
+    squares = _product(cosine, cosine)
+    # The later terms of cos² add up to sin² at the start. If rounding made that any less, the recurrence would explode.
+    sine = math.sqrt(max((pairs.apart * pairs.together).item(), squares[1:].sum(), _VANISHED))
     # 1/sin θ is (1 − cos²)^−½, which has a recurrence of positive terms.
-    squares, powers = _product(cosine, cosine) / sine**2, np.arange(len(cosine))
+    squares, powers = squares / sine**2, np.arange(len(cosine))
     backwards, weighted, inverse = squares[::-1].copy(), (powers * squares)[::-1].copy(), np.ones(len(cosine))
     for k in range(1, len(cosine)):
         inverse[k] = inverse[:k] @ backwards[-k - 1 : -1] - inverse[:k] @ weighted[-k - 1 : -1] / (2 * k)
@@ -75,7 +77,8 @@ def _composed(outer: list[np.ndarray], inner: np.ndarray) -> list[np.ndarray]:
     found, power = [np.zeros(len(inner)) for _ in outer], np.r_[1.0, np.zeros(len(inner) - 1)]
     for k in range(max(np.flatnonzero(terms).max(initial=0) for terms in outer) + 1):
         for total, terms in zip(found, outer, strict=True):
-            total += terms[k : k + 1].sum() * power
+            if k < len(terms):
+                total += terms[k] * power
         power = _product(power, inner)
         power[power < _VANISHED] = 0
     return found

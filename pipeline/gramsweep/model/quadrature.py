@@ -41,14 +41,18 @@ def sphere_density(latitudes: np.ndarray, d: int) -> np.ndarray:
 
 
 @lru_cache(maxsize=64)
-def rule(terms: int, sphere: int | None) -> Rule:
-    """For z's law and products of polynomials below this degree. A kink at 0 does it no harm."""
+def rule(terms: int, sphere: int | None, halvings: int = 0) -> Rule:
+    """For z's law and products of polynomials below this degree. A kink at 0 does it no harm.
+
+    The panels beside 0 are halved so many times, for a function with fine detail there.
+    """
     if sphere is None:
         reach, count = _WINDOW, math.sqrt(terms) / 2
     else:
         reach = min(math.pi / 2, _WINDOW / math.sqrt(sphere))
         count = reach * math.sqrt(terms * (terms + sphere)) / 16
-    half, weights = panels(np.linspace(0, reach, max(math.ceil(count), 5) + 1))
+    edges = np.linspace(0, reach, max(math.ceil(count), 5) + 1)
+    half, weights = panels(np.r_[0, edges[1] * 2.0 ** np.arange(-halvings, 0), edges[1:]])
     weights = weights * (np.exp(-(half**2) / 2) if sphere is None else sphere_density(half, sphere))
     half = half if sphere is None else np.sin(half)
     return np.r_[-half[::-1], half], np.r_[weights[::-1], weights] / (2 * weights.sum())

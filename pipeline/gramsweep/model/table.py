@@ -15,9 +15,12 @@ from .activation import Activation
 from .model import Model
 from .recursion import Recursion
 
-_PIECES, _PIECE_TERMS = 54, 24  # the last piece is for distances that only rounding makes
+_PIECES = 54  # the last is for distances that only rounding makes
 _CONVERGED = 1e-13  # of the peak, for each of the last quarter of the middle's terms
+_ENDS_CONVERGED = 1e-12  # the same at the ends,
+_ENDS_NOISE = 1e-6  # where more terms cannot remove the rounding that a chaotic network magnifies
 _NEGLIGIBLE = 3e-16
+_TOO_FAST = "the kernel changes too fast with the angle to be computed; lower scale or gain"
 
 
 def _nodes(count: int) -> np.ndarray:
@@ -45,13 +48,18 @@ class Table:
             if noise <= _CONVERGED * self.peak:
                 needed = np.flatnonzero(abs(series) >= max(noise, _NEGLIGIBLE * self.peak)).max(initial=0) + 1
                 return series[: needed + -needed % cpu.chebyshev.AT_ONCE]
-        raise FloatingPointError("the kernel changes too fast with the angle to be computed; lower scale or gain")
+        raise FloatingPointError(_TOO_FAST)
 
     @lazy
     def _ends(self) -> np.ndarray:
-        distances = np.outer(2.0 ** -np.arange(3, _PIECES + 3), (3 + _nodes(_PIECE_TERMS)) / 2)
-        gaps = distances**2 / 2
-        return _series(self.recursion.at_angles(np.stack([gaps, 2 - gaps]), np.stack([2 - gaps, gaps])))
+        for count in 24, 48, 96, 192:
+            gaps = np.outer(2.0 ** -np.arange(3, _PIECES + 3), (3 + _nodes(count)) / 2) ** 2 / 2
+            series = _series(self.recursion.at_angles(np.stack([gaps, 2 - gaps]), np.stack([2 - gaps, gaps])))
+            if (noise := abs(series[..., -count // 8 :]).max()) <= _ENDS_CONVERGED * self.peak:
+                break
+        if noise > _ENDS_NOISE * self.peak:
+            raise FloatingPointError(_TOO_FAST)
+        return series
 
     def values(self, cosines: np.ndarray, X: np.ndarray, Y: np.ndarray) -> np.ndarray:
         """The kernel between inputs whose directions are the rows of X and Y, and have these cosines."""

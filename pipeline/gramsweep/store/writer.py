@@ -42,7 +42,7 @@ def _carry(old: Store, layout: Layout, array: Chunked, meaningful: np.ndarray) -
     source = replace(stored, dims=array.dims, shape=shape, chunk=list(map(steps.get, array.dims, shape)))
     added = tuple(i for i, dim in enumerate(array.dims) if dim not in sizes)
     others = tuple(i for i, axis in enumerate(AXES) if axis not in array.dims)
-    applies = np.broadcast_to(meaningful, layout.shape).any(others)
+    applies = np.asarray(np.broadcast_to(meaningful, layout.shape).any(others))
     applies = np.broadcast_to(applies if array.dims[-1] in AXES else applies[..., None], array.shape)
 
     def old_chunk(index: tuple[int, ...]) -> np.ndarray:

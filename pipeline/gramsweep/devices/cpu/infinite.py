@@ -1,4 +1,4 @@
-"""The steps of an infinitely wide network, on a tile of pairs of inputs (docs/models.md has the formulas).
+"""The steps of an infinitely wide network, on a tile of pairs of inputs.
 
 The angle between a pair's pre-activations is kept twice, as `apart` = 1 − cos and `together` = 1 + cos, so that each
 keeps its digits where it is small. A `root` is the standard deviation of an input's pre-activations.
@@ -31,6 +31,14 @@ def _arcsine(sine: float, cosine_squared: float) -> float:
     size = abs(sine)
     angle = arcsine_of_root(min(sine * sine, cosine_squared / (2 + 2 * size)))
     return math.copysign(angle if size < 0.5 else 0.25 - 2 * angle, sine)
+
+
+@helper
+def _sine_less_arc(apart: float, together: float, angle: float) -> float:
+    """(sin θ − θ·cos θ)/2π, where `angle` is θ/2π. At small angles the two terms cancel, so it takes their series."""
+    z = (2 * math.pi * angle) ** 2
+    series = angle * z * (1 / 3 - z * (1 / 30 - z * (1 / 840 - z * (1 / 45360))))
+    return series if z < 0.01 else math.sqrt(apart * together) / (2 * math.pi) - angle * (together - apart) / 2
 
 
 @helper
@@ -90,7 +98,7 @@ def connect(
 
 @kernel(float64, _WRITTEN, _WRITTEN)
 def two_slopes(leak: float, apart: np.ndarray, together: np.ndarray) -> np.ndarray:
-    """For the slope `leak` below 0, and 1 above."""
+    """For the slope `leak` below 0, and 1 above: cos gains bend·(sin θ − θ·cos θ)/2π, and E σ′σ′ is 1 − bend·θ/2π."""
     slopes, bend = np.empty(apart.shape), 2 * (1 - leak) ** 2 / (1 + leak * leak)
     a, t, out = apart.ravel(), together.ravel(), slopes.ravel()
     for j in range(len(a)):
@@ -98,7 +106,7 @@ def two_slopes(leak: float, apart: np.ndarray, together: np.ndarray) -> np.ndarr
         near, far = (t[j], a[j]) if flipped else (a[j], t[j])
         angle = _angle(near, far)
         out[j] = bend * angle - 1 if flipped else 1 - bend * angle
-        a[j] = max(near - bend * (math.sqrt(near * far) / (2 * math.pi) - angle * (far - near) / 2), 0.0)
+        a[j] = max(near - bend * _sine_less_arc(near, far, angle), 0.0)
         t[j] = max(2 - a[j], 0.0)
     return slopes
 
@@ -121,12 +129,14 @@ def rectified_power(degree: int, apart: np.ndarray, together: np.ndarray) -> np.
 
 
 # These give E σσ and E σ′σ′. `y_roots` has one row for all the tile's rows, or one for each.
+# In their formulas p and q are the two variances, and c is the covariance.
 _closed_form = kernel(_VECTOR, _READ, _READ, _READ)
 Pair = tuple[np.ndarray, np.ndarray]
 
 
 @_closed_form
 def erf(x_roots: np.ndarray, y_roots: np.ndarray, apart: np.ndarray, together: np.ndarray) -> Pair:
+    """With rest = (1 + 2p)(1 + 2q) − 4c², they are (2/π)·atan2(2c, √rest) and 4/(π√rest)."""
     values, slopes = np.empty(apart.shape), np.empty(apart.shape)
     for i in range(len(apart)):
         x, y, a, t, value, slope = x_roots[i], y_roots[i % len(y_roots)], apart[i], together[i], values[i], slopes[i]
@@ -140,6 +150,8 @@ def erf(x_roots: np.ndarray, y_roots: np.ndarray, apart: np.ndarray, together: n
 
 @_closed_form
 def gelu(x_roots: np.ndarray, y_roots: np.ndarray, apart: np.ndarray, together: np.ndarray) -> Pair:
+    """With P = (1 + p)(1 + q), rest = P − c², turn = ¼ + atan2(c, √rest)/2π and weight = 1/(2π√rest), they are
+    c·turn + weight·(c² + p·q·rest)/P and turn + weight·c·(1/rest + (2 + p + q)/P)."""
     values, slopes = np.empty(apart.shape), np.empty(apart.shape)
     for i in range(len(apart)):
         x, y, a, t, value, slope = x_roots[i], y_roots[i % len(y_roots)], apart[i], together[i], values[i], slopes[i]
@@ -156,6 +168,7 @@ def gelu(x_roots: np.ndarray, y_roots: np.ndarray, apart: np.ndarray, together: 
 
 @_closed_form
 def sin(x_roots: np.ndarray, y_roots: np.ndarray, apart: np.ndarray, together: np.ndarray) -> Pair:
+    """They are sinh(c) and cosh(c), times exp(−(p + q)/2), arranged so that nothing overflows."""
     values, slopes = np.empty(apart.shape), np.empty(apart.shape)
     for i in range(len(apart)):
         x, y, a, t, value, slope = x_roots[i], y_roots[i % len(y_roots)], apart[i], together[i], values[i], slopes[i]
@@ -175,9 +188,14 @@ def add_series(
     squares, sums = np.empty(width), np.empty(width)
     for i in range(len(out)):
         a, t, target = apart[i], together[i], out[i]
+        largest = 1e-9
         for j in range(width):
             squares[j], sums[j] = ((t[j] - a[j]) / 2) ** 2, 0.0
-        for k in range(len(terms) - 4, -1, -4):
+        for j in range(width):
+            largest = max(largest, squares[j])
+        # Away from ±1 the powers soon fall below e⁻³⁹, which is under the rounding of the sum's scale.
+        needed = len(terms) if largest > 0.99 else min(len(terms), 4 * math.ceil(-39 / math.log(largest) / 4))
+        for k in range(needed - 4, -1, -4):
             p, q, r, s = terms[k, rows[i]], terms[k + 1, rows[i]], terms[k + 2, rows[i]], terms[k + 3, rows[i]]
             P, Q, R, S = terms[k, left:], terms[k + 1, left:], terms[k + 2, left:], terms[k + 3, left:]
             for j in range(width):
@@ -194,7 +212,10 @@ def turn(values: np.ndarray, x: np.ndarray, y: np.ndarray, apart: np.ndarray, to
     for i in range(len(values)):
         root, inverse, value, a, t = x[0, i], x[1, i], values[i], apart[i], together[i]
         for j in range(len(a)):
-            # An input stays at no angle to itself: in a chaotic network, any rounding here would grow without limit.
-            same = (a[j] == 0) & (root == roots[j])
-            cosine = 1.0 if same else min(max(value[j] * inverse * inverses[j], -1.0), 1.0)
+            cosine = min(max(value[j] * inverse * inverses[j], -1.0), 1.0)
+            # An input stays at no angle to itself, and an odd or even σ keeps it in line with its opposite. In a
+            # chaotic network, any rounding here would grow without limit.
+            alike = root == roots[j]
+            cosine = math.copysign(1.0, cosine) if alike & (t[j] == 0) & (abs(cosine) > 1 - 1e-14) else cosine
+            cosine = 1.0 if alike & (a[j] == 0) else cosine
             a[j], t[j] = 1 - cosine, 1 + cosine
