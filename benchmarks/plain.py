@@ -122,6 +122,8 @@ class Cell:
 
 def weights(law, rng, n, d):
     """The built-in laws that are draws, for orthant inputs."""
+    if name == "gaussian":
+        return rng.standard_normal((n, d))
     if law == "superposition":
         x, w = np.abs(unit(rng.standard_normal((n, d)))), rng.standard_normal((n, d))
         return unit(w - np.sum(w * x, axis=1, keepdims=True) * x)
