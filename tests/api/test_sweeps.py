@@ -18,6 +18,7 @@ from gramsweep.devices import cpu
 from gramsweep.execute.graphs import graphs_of
 from gramsweep.schedule import split
 from gramsweep.schedule.jobs import jobs_of
+from gramsweep.store.reader import locate
 from gramsweep.sweep import spec
 from gramsweep.sweep.plan import make_plan
 from gramsweep.sweep.study import resolve
@@ -39,7 +40,8 @@ def assert_agree(a, b):
 
 def computed(sweep, store="s.zarr", **grid):
     changes = [("store", store), *((f"grid.{key}", value) for key, value in grid.items())]
-    return execute(spec.load_spec(sweep, changes), Resources(in_process=True), "cpu", print).computed
+    loaded = spec.load_spec(sweep, changes)
+    return execute(loaded, locate(loaded.store), Resources(in_process=True), "cpu", print).computed
 
 
 @pytest.fixture(scope="module")

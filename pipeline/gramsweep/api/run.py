@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from ..progress import say
 from ..quantities.registry import axes_of
 from ..schedule.fit import plan_and_fit
 from ..store.layout import DONE, FAILED
+from ..store.location import Location
+from ..store.memory import Memory
 from ..store.reader import Store, locate
 from ..store.writer import Writer
 from ..sweep import corrections
@@ -28,6 +30,8 @@ from ..sweep.study import resolve
 if TYPE_CHECKING:
     import xarray
     from distributed import Client
+
+StoreLike = str | os.PathLike[str] | Literal[False] | None
 
 
 @dataclass(frozen=True)
@@ -49,10 +53,9 @@ def _fill_known(plan: Plan, writer: Writer) -> None:
             writer.copy_shared(name, axes_of(name, plan.situations), plan.reach, among=has_meaning)
 
 
-def execute(spec: Spec, resources: Resources, device: str, warn: Callable[[str], None]) -> Outcome:
-    """Compute whatever the spec's store lacks."""
-    study, location = resolve(spec, device), locate(spec.store)
-    before = Store.find(location)
+def execute(spec: Spec, location: Location, resources: Resources, device: str, warn: Callable[[str], None]) -> Outcome:
+    """Compute whatever the store there lacks of the spec."""
+    study, before = resolve(spec, device), Store.find(location)
     if warning := study.warning(before):
         warn(warning)
     with Executor(resources, device) as executor:
@@ -79,23 +82,30 @@ def execute(spec: Spec, resources: Resources, device: str, warn: Callable[[str],
     return Outcome(writer.store, plan.wanted, cells - failed, int(plan.reach.sum()) - cells, failed)
 
 
-def dataset_of(spec: Spec, resources: Resources, device: str) -> "xarray.Dataset":
-    outcome = execute(spec, resources, device, partial(warnings.warn, stacklevel=4))
+def location_of(spec: Spec, store: StoreLike) -> Location:
+    return Memory() if store is False else locate(spec.store)
+
+
+def dataset_of(spec: Spec, resources: Resources, device: str, store: StoreLike = None) -> "xarray.Dataset":
+    location = location_of(spec, store)
+    outcome = execute(spec, location, resources, device, partial(warnings.warn, stacklevel=4))
     if outcome.failed:
         reason = next(reversed(outcome.store.failures.values()))
-        warnings.warn(f"{outcome.failed} cells of {spec.store} failed; the last with {reason}", stacklevel=3)
+        warnings.warn(f"{outcome.failed} cells of {location.name} failed; the last with {reason}", stacklevel=3)
+    if others := np.count_nonzero(~outcome.wanted):
+        say(f"{location.name} also holds {others:,} cells that this sweep does not name. The dataset has them too.")
     return outcome.store.dataset()
 
 
-def load_sweep(sweep: SweepLike, store: str | os.PathLike[str] | None, settings: dict[str, Any]) -> Spec:
+def load_sweep(sweep: SweepLike, store: StoreLike, settings: dict[str, Any]) -> Spec:
     """A sweep, with `run`'s keywords set in it."""
     changes = [(f"grid.{key}" if key in GridTable.model_fields else key, value) for key, value in settings.items()]
-    return load_spec(sweep, changes if store is None else [*changes, ("store", store)])
+    return load_spec(sweep, changes if store is None or store is False else [*changes, ("store", store)])
 
 
 def run(
     sweep: SweepLike,
-    store: str | os.PathLike[str] | None = None,
+    store: StoreLike = None,
     client: "Client | str | None" = None,
     *,
     workers: int | None = None,
@@ -111,7 +121,7 @@ def run(
     sweep
         A sweep file's path, a bundled name such as "table2", or a dict shaped like the file.
     store
-        Where results go, as a path or a URL, in place of the sweep's own `store`.
+        Where results go, as a path or a URL, in place of the sweep's own `store`. False keeps nothing on disk.
     client
         A Dask client to run on, or a scheduler's address. It is neither closed nor reconfigured.
     workers, memory_limit
@@ -141,4 +151,4 @@ def run(
     [False, True]
     """
     spec = load_sweep(sweep, store, settings)
-    return dataset_of(spec, Resources(workers, memory_limit, client, jobfile.load(cluster)), device)
+    return dataset_of(spec, Resources(workers, memory_limit, client, jobfile.load(cluster)), device, store)

@@ -8,17 +8,14 @@ import numpy as np
 import typer
 from rich.console import Console
 
+from ..api.plan import forecast
 from ..api.run import execute
 from ..clusters import jobfile
 from ..clusters.resources import Resources
 from ..grid import AXES, anywhere
-from ..progress import duration
 from ..report import summary
-from ..schedule.fit import plan_and_fit
 from ..store.reader import Store, locate
-from ..sweep import corrections
 from ..sweep.spec import Spec, load_spec, parse_assignment
-from ..sweep.study import resolve
 
 
 class Options(NamedTuple):
@@ -58,7 +55,7 @@ def run_sweep(options: Options) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     spec = options.spec()
     try:
-        outcome = execute(spec, options.resources(), options.device, _warn)
+        outcome = execute(spec, locate(spec.store), options.resources(), options.device, _warn)
     except KeyboardInterrupt:
         print("interrupted. Finished cells are kept: run the same command to go on.", file=sys.stderr)
         raise typer.Exit(130) from None
@@ -71,21 +68,5 @@ def run_sweep(options: Options) -> None:
 
 
 def show_plan(options: Options) -> None:
-    spec, resources = options.spec(), options.resources()
-    study, old = resolve(spec, options.device), Store.find(locate(spec.store))
-    findings = corrections.review(old) if old else []
-    plan, schedule = plan_and_fit(study, old, resources.capacity)
-    if warning := study.warning(old):
-        _warn(warning)
-    for line in findings:
-        print(line)
-    print(f"store        {spec.store}")
-    print(f"cells to do  {plan.cells:,} of {plan.reach.sum():,}")
-    print(f"quantities   {', '.join(plan.layout.variables)}")
-    print(f"disk         {plan.disk / 1e6:,.2f} MB")
-    if schedule:
-        print(f"workers      {schedule.workers}")
-        print(f"peak memory  {schedule.peak / 1e9:,.2f} GB per worker, of {schedule.memory_limit / 1e9:,.2f} GB")
-        if schedule.card_peak:
-            print(f"GPU memory   {schedule.card_peak / 1e9:,.2f} GB per card")
-        print(f"rough time   {duration(2 + schedule.seconds / schedule.workers)}")
+    spec = options.spec()
+    print(forecast(spec, locate(spec.store), options.resources(), options.device, _warn))

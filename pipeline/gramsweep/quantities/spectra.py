@@ -29,7 +29,7 @@ def scaled_eigenvalues_limit(eigenvalues_limit: np.ndarray, multiple: float) -> 
     return multiple * eigenvalues_limit
 
 
-@ingredient(limit=True)
+@quantity("trace of G_n", limit=True)
 def trace(G_n: Matrix) -> float:
     """The trace of G_n."""
     return G_n.trace()
@@ -63,6 +63,12 @@ def lambda_min_error(G_n: Matrix, lambda_min: float, lambda_max: float) -> float
 def condition_number(lambda_max: float, lambda_min: float) -> float:
     """lambda_max / lambda_min. NaN if G_n is singular."""
     return lambda_max / lambda_min if lambda_min else math.nan
+
+
+@quantity("effective rank of G_n", limit=True)
+def effective_rank(trace: float, lambda_max: float) -> float:
+    """The trace of G_n over lambda_max. NaN if G_n is zero."""
+    return trace / lambda_max if lambda_max else math.nan
 
 
 @quantity("smallest singular value of D")

@@ -88,7 +88,7 @@ class Layout:
                 | {k: v for k, v in self.variables.items() if _adds_to(v, old.variables.get(k))},
                 distributions=self.distributions | old.distributions,
                 dimensions=self.dimensions | old.dimensions,
-                functions=self.functions | old.functions,
+                functions=old.functions | self.functions,
             )
             if joined == old and not renew:
                 return old
@@ -113,7 +113,7 @@ class Layout:
             **self.settings,
             "distributions": json.dumps(self.distributions),
             "coordinates": " ".join(not_indexes + self._scalar_axes()),
-            "format_version": 1 if tuple(self.axes) == FIRST_AXES else FORMAT_VERSION,
+            "format_version": 1 if tuple(self.axes) == FIRST_AXES and not self.functions else FORMAT_VERSION,
             "layout": text,
             "layout_sha256": hashlib.sha256(text.encode()).hexdigest(),
         }

@@ -23,7 +23,7 @@ class Location(ABC):
     """A folder or a prefix in a bucket. Keys are paths within it, with forward slashes."""
 
     name: str  # as the user gave it
-    url: str  # for xarray
+    url: str | None  # for xarray; None if it outlives no run
     pauses: tuple[float, ...] = (0.0, 0.0)  # seconds before each further try of a read that went wrong
 
     @abstractmethod

@@ -257,7 +257,7 @@ class Store:
         frame = self.layout.coordinate_chunks() | {"zarr.json": json.dumps(self.root).encode()}
         memory = MemoryStore({key: Buffer.from_bytes(data) for key, data in frame.items()}, read_only=True)
         dataset = xarray.open_zarr(memory, chunks=None)
-        if dataset.nbytes > 256e6:
+        if self.location.url and dataset.nbytes > 256e6:
             return xarray.open_zarr(self.location.url)
         for name, variable in dataset.data_vars.items():
             variable.values = (self.status() if name == "status" else self.values(str(name))).reshape(variable.shape)

@@ -60,8 +60,9 @@ def kept_law() -> Law:
 def user_law(table: DistributionTable) -> Law:
     """The law of a user's sampler or file. Nothing is assumed of such weights."""
     if table.sampler:
-        draw = partial(_from_sampler, table.sampler, imported(table.sampler, "sampler"))
-        return Law("sampler", draw, axes=("n",), record={"sampler": table.sampler})
+        name = table.sampler if isinstance(table.sampler, str) else "the sampler"  # which its digest then identifies
+        draw = partial(_from_sampler, name, imported(table.sampler, "sampler"))
+        return Law("sampler", draw, axes=("n",), record={"sampler": name})
     assert table.path is not None
     W = read_rows(table.path, table.key)
     return replace(

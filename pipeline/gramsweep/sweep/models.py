@@ -57,6 +57,9 @@ def own_functions(spec: Spec) -> OwnFunctions:
             found.digests[function_key("kernel", name)] = digest(found.kernels[name])
         elif name not in KERNELS:
             raise _undefined("kernel", name, [*KERNELS, *spec.kernels])
+    for name in spec.grid.distribution:
+        if (law := spec.distributions.get(name)) and law.sampler:
+            found.digests[function_key("distribution", name)] = digest(imported(law.sampler, "sampler"))
     return found
 
 

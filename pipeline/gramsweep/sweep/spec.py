@@ -189,10 +189,19 @@ class Train(Table):
         return loss
 
 
+def _function(value: Any) -> Any:
+    if not callable(value) and not (isinstance(value, str) and re.fullmatch(_IMPORT_PATH, value)):
+        raise ValueError(f'write it as "module:function", not {value!r}')
+    return value
+
+
+Function = Annotated[Any, BeforeValidator(_function)]
+
+
 class DistributionTable(Table):
     path: PathText | None = None
     key: Key | None = None
-    sampler: str | None = Field(None, pattern=_IMPORT_PATH)
+    sampler: Function | None = None
     train: Train | None = None
 
     @model_validator(mode="after")
@@ -202,15 +211,6 @@ class DistributionTable(Table):
         if self.key is not None and self.path is None:
             raise ValueError("key picks an array from a file, so it needs path")
         return self
-
-
-def _function(value: Any) -> Any:
-    if not callable(value) and not (isinstance(value, str) and re.fullmatch(_IMPORT_PATH, value)):
-        raise ValueError(f'write it as "module:function", not {value!r}')
-    return value
-
-
-Function = Annotated[Any, BeforeValidator(_function)]
 
 
 class ActivationTable(Table):
@@ -270,8 +270,6 @@ def explain(error: ValidationError) -> str:
         cause = str(first["ctx"]["error"])
     elif first["type"] == "missing":
         cause = "this key is needed"
-    elif first["type"] == "string_pattern_mismatch":
-        cause = f'write it as "module:function", not {first["input"]!r}'
     else:
         cause = f"{first['msg'].replace('Input should', 'it should')}, not {first['input']!r}"
     return (f"{key}: " if key else "") + cause + ("" if cause.endswith((".", "?")) else ".")

@@ -23,14 +23,15 @@ from ..quantities.facts import EVERY_FACT, MODEL_AXES, USUAL_FACTS
 from ..quantities.problem import Problem
 from ..quantities.registry import axes_of, recipe, steps_of, stored
 from ..readers import Key
-from ..store.layout import Layout, Variable
+from ..store.layout import DONE, Layout, Variable
 from ..store.reader import Store
-from .corrections import NUMERICS_VERSION
+from .corrections import NUMERICS_VERSION, without_weights
 from .laws import built_in, checksum, is_built_in, read_inputs, stored_record, streams_fingerprint, user_law
 from .models import function_key, in_papers_model, meaningful, own_functions, refuse_meaningless
 from .spec import MOST_CELLS, InputFile, Spec
 from .targets import read_companions, trained_law
 
+_STEPS_OF_G = {"G_unit", "log_spectrum", "ranked_gamma"}
 _MAY_BE_SHADOWED = {"gaussian"}  # built in later than the first release, when sweeps could already have the name
 
 
@@ -190,7 +191,7 @@ def resolve(spec: Spec, device: str = "cpu") -> Study:
     names = _quantities(spec, situations)
     vectors = {along.name: along for name in names if (along := QUANTITIES[name].along)}
     layout = replace(layout, variables=_variables(names, layout), dimensions=vectors)
-    needs_limit = bool({"G_unit", "log_spectrum", "ranked_gamma"} & steps_of(names, USUAL_FACTS))
+    needs_limit = bool(_STEPS_OF_G & steps_of(names, USUAL_FACTS))
     lacks_limit = needs_limit and any("limit" not in facts for facts in situations)
     return Study(problem, layout, files, companions, _idle(spec, names, situations), lacks_limit)
 
@@ -217,6 +218,22 @@ def _change(record: dict[str, Any], before: dict[str, Any]) -> str:
     return ""
 
 
+def _has_results(store: Store, axis: str, label: str) -> bool:
+    """Whether a store holds anything that a user's function made. One that only ever failed may be mended."""
+    layout = store.layout
+    cells = np.broadcast_to((layout.grid[axis] == label) & meaningful(layout), layout.shape)
+    if axis == "distribution":
+        return "n" in layout.axes and bool((cells & ~without_weights(store, layout, cells)).any())
+    if (cells & (store.status() == DONE)).any():
+        return True
+    place = layout.grid.labels[axis].index(label)
+    return any(
+        not np.isnan(store.values(name).take(place, variable.axes.index(axis))).all()
+        for name, variable in layout.variables.items()
+        if axis in variable.axes and {*_STEPS_OF_G, "counts", "power_weights"} & steps_of((name,), USUAL_FACTS)
+    )
+
+
 def refuse_conflicts(wanted: Layout, old: Store) -> None:
     """Refuse a sweep whose numbers could not stand beside a store's."""
     store, way_out = old.location.name, "Go back to what made it, or choose another store."
@@ -228,9 +245,13 @@ def refuse_conflicts(wanted: Layout, old: Store) -> None:
         if (before := old.layout.distributions.get(name, record)) != record:
             cause = _change(record, before)
             raise InputError(f"distributions.{name} is not what it was when {store} was made{cause}. {way_out}")
-    for axis in "activation", "kernel":
+    for axis in "activation", "kernel", "distribution":
         for label in {*wanted.grid.labels[axis]} & {*old.layout.grid.labels[axis]}:
-            if wanted.functions.get(key := function_key(axis, label)) != old.layout.functions.get(key):
+            before = old.layout.functions.get(key := function_key(axis, label))
+            if axis == "distribution" and before is None:
+                continue  # a store of format 1 knows a sampler by name alone, and takes its digest now
+            now = wanted.functions.get(key)
+            if now != before and (None in (now, before) or _has_results(old, axis, label)):
                 raise InputError(
                     f"{key} is not the function that it was when {store} was made: its code differs, or a value that"
                     f" it reads. Give the new one another name. Or {way_out[0].lower()}{way_out[1:]}"
