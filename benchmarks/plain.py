@@ -122,7 +122,7 @@ class Cell:
 
 def weights(law, rng, n, d):
     """The built-in laws that are draws, for orthant inputs."""
-    if name == "gaussian":
+    if law == "gaussian":
         return rng.standard_normal((n, d))
     if law == "superposition":
         x, w = np.abs(unit(rng.standard_normal((n, d)))), rng.standard_normal((n, d))
