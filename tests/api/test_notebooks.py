@@ -77,3 +77,12 @@ def test_a_store_that_knows_a_sampler_by_name_alone_takes_its_digest(monkeypatch
     xr.testing.assert_equal(gramsweep.run(sampled(1), n=7).sel(n=before.n), before)
     with pytest.raises(InputError, match="not the function that it was"):
         gramsweep.run(sampled(2))
+
+
+def test_a_nan_that_a_kernel_gave_counts_as_its_result():
+    grid = {"d": 3, "m": 6, "kernel": "mine", "distribution": "gaussian"}
+    singular, other = ({"mine": {"function": f}} for f in (lambda X, Y: X @ Y.T, lambda X, Y: np.exp(X @ Y.T)))
+    assert gramsweep.run({"grid": grid}, kernels=singular, quantities="condition_number_limit").status == 1
+    gramsweep.run({"grid": grid}, kernel="ntk", quantities="lambda_min_limit")  # so that its cell is pending
+    with pytest.raises(InputError, match="not the function that it was"):
+        gramsweep.run({"grid": grid}, kernels=other)

@@ -136,8 +136,10 @@ def test_a_deep_network_keeps_its_digits_at_every_angle(name):
 
 
 @pytest.mark.parametrize("name", ["erf", "tanh", "sin"])
-def test_an_odd_activation_keeps_opposite_inputs_opposite_at_any_lengths(name):
-    G = gramsweep.gram_limit([[0.6, 0.8], [-0.6, -0.8], [0, 2]], activation=name, depth=100, gain=2, **NTK)
+@pytest.mark.parametrize("rows", [2, 3])
+def test_an_odd_activation_keeps_opposite_inputs_opposite(name, rows):
+    """The third row has another length, and so rules out the table."""
+    G = gramsweep.gram_limit([[0.6, 0.8], [-0.6, -0.8], [0, 2]][:rows], activation=name, depth=100, gain=3, **NTK)
     assert G[0, 1] == pytest.approx(-G[0, 0], rel=1e-12)
 
 

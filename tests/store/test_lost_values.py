@@ -87,11 +87,15 @@ def test_a_chunk_that_stays_unreadable_stops_the_run_and_is_kept(monkeypatch, go
     xr.testing.assert_equal(xr.open_zarr("s", chunks=None).lambda_min, before.lambda_min)
 
 
-def test_values_follow_weights_that_had_to_be_made_again(monkeypatch, capsys):
-    run(SWEEP, "s", quantities="weight_norm")
+def test_values_follow_weights_that_had_to_be_made_again(capsys):
+    sweep = SWEEP | {"distributions": {"mine": {"sampler": lambda rng, n, d: np.full((n, d), np.load("entry.npy"))}}}
+    np.save("entry.npy", 1.0)
+    run(sweep, "s", quantities="weight_norm")
     shutil.rmtree("s/_gramsweep/weights")
-    monkeypatch.setattr("samplers.ragged", lambda rng, n, d: np.full((n, d), 3**-0.5))
-    ds = run(SWEEP, "s", quantities="weight_norm", n=5).squeeze()
+    with pytest.raises(gramsweep.InputError, match="is not"):  # its values still stand for it
+        run(sweep | {"distributions": {"mine": {"sampler": lambda rng, n, d: np.ones((n, d))}}}, "s")
+    np.save("entry.npy", 3**-0.5)
+    ds = run(sweep, "s", quantities="weight_norm", n=5).squeeze()
     assert "their kept weights are gone" in capsys.readouterr().err
     assert ds.status.values.tolist() == [1, 1]
     assert ds.weight_norm.values == pytest.approx([5, 9])

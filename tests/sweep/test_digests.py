@@ -1,5 +1,6 @@
 """The digests by which a store knows a user's functions."""
 
+import subprocess
 import sys
 from importlib import import_module, invalidate_caches
 from pathlib import Path
@@ -96,3 +97,22 @@ def busy(X):
     before = digest(busy := sys.modules["edited"].busy)
     busy(np.eye(2))
     assert digest(busy) == before
+
+
+def test_a_digest_follows_a_package_and_is_the_same_in_every_process():
+    Path("lab").mkdir()
+    Path("lab/laws.py").write_text(
+        "import lab.helper\nfrom scipy.stats import t\nfrozen = t(3)\n"
+        "def dotted(): return lab.helper.f()\n"
+        "def relative():\n    from .helper import f\n    return f()\n"
+        "def by_name():\n    from lab import helper\n    return helper.f()\n"
+        "def student(rng): return t.rvs(3, random_state=rng) + frozen.rvs(random_state=rng)\n"
+    )
+    script = "from lab.laws import *; from gramsweep.sweep.functions import digest\n"
+    script += "print(*map(digest, [dotted, relative, by_name, student])); student(None); print(digest(student))"
+    found = []
+    for value in 1, 22:
+        Path("lab/helper.py").write_text(f"def f(): return {value}")
+        found.append(subprocess.check_output([sys.executable, "-c", script]).split())
+    assert [a == b for a, b in zip(*found, strict=True)] == [False, False, False, True, True]
+    assert found[0][3] == found[0][4]

@@ -61,11 +61,16 @@ class Table:
             raise FloatingPointError(_TOO_FAST)
         return series
 
+    @lazy
+    def _poles(self) -> np.ndarray:
+        """Between equal inputs, and between opposite ones."""
+        return np.r_[self.peak, self.recursion.at_angles(np.array([2.0]), np.zeros(1))]
+
     def values(self, cosines: np.ndarray, X: np.ndarray, Y: np.ndarray) -> np.ndarray:
         """The kernel between inputs whose directions are the rows of X and Y, and have these cosines."""
         values, beyond = cpu.chebyshev.middle(self._middle, cosines)
         if beyond:
-            cpu.chebyshev.ends(self._ends, self.peak, cosines, X, Y, values)
+            cpu.chebyshev.ends(self._ends, self._poles, cosines, X, Y, values)
         return values
 
 

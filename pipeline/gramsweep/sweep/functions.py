@@ -10,8 +10,8 @@ import os
 import sys
 import sysconfig
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
-from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import resolve_name
@@ -107,24 +107,38 @@ def _is_installed(value: Any) -> bool:
     module = value if isinstance(value, ModuleType) else sys.modules.get(getattr(value, "__module__", None) or "")
     if module is None or module.__name__ == "__main__":
         return False
-    return (getattr(module, "__file__", None) or _INSTALLED[0]).startswith(_INSTALLED)
+    place = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), _INSTALLED[0])
+    return place.startswith(_INSTALLED)
+
+
+def _imported_inside(function: FunctionType, steps: list[dis.Instruction]) -> Iterator[ModuleType]:
+    """The user's modules that a function imports as it runs. Libraries, which may be slow to import, are left."""
+    for level, names, step in zip(steps, steps[1:], steps[2:], strict=False):
+        if step.opname == "IMPORT_NAME":
+            with suppress(ImportError, ValueError):  # it may be optional, or `__main__`
+                found = None if level.argval else find_spec(step.argval.partition(".")[0])
+                places = [found.origin] if found and found.has_location else found and found.submodule_search_locations
+                if level.argval or not all(str(place).startswith(_INSTALLED) for place in places or ()):
+                    yield __import__(step.argval, function.__globals__, None, names.argval or (), level.argval)
 
 
 def _outer_values(function: FunctionType) -> dict[str, Any]:
     """The globals that a function reads, and what it may take from the user's other modules."""
     codes = list(_nested(function.__code__))
-    steps = [step for code in codes for step in dis.get_instructions(code)]
+    steps = [step for code in codes for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
     loaded = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
     read = {name: function.__globals__[name] for name in sorted(loaded & function.__globals__.keys())}
-    modules = [part for part in read.values() if isinstance(part, ModuleType) and not _is_installed(part)]
-    for name in (step.argval for step in steps if step.opname == "IMPORT_NAME" and step.argval):
-        found = None if name.startswith("__main__") else find_spec(name.partition(".")[0])
-        if found and found.has_location and not str(found.origin).startswith(_INSTALLED):
-            modules.append(import_module(name))
     names = sorted({name for code in codes for name in code.co_names})
-    for module in modules:
-        read |= {f"{module.__name__}.{name}": vars(module)[name] for name in names if name in vars(module)}
+    modules = [*filter(_is_own_module, read.values()), *_imported_inside(function, steps)]
+    for module in modules:  # which grows by their submodules
+        taken = {f"{module.__name__}.{name}": vars(module)[name] for name in names if name in vars(module)}
+        modules += [part for part in taken.values() if _is_own_module(part) and part not in modules]
+        read |= taken
     return read
+
+
+def _is_own_module(value: Any) -> bool:
+    return isinstance(value, ModuleType) and not _is_installed(value)
 
 
 def _described(value: Any, homes: set[str], seen: tuple[int, ...] = ()) -> Any:
@@ -159,6 +173,8 @@ def _described(value: Any, homes: set[str], seen: tuple[int, ...] = ()) -> Any:
         return describe(value.py_func)
     if isinstance(value, np.ufunc):  # which shows a function that it was made from in no other way
         return value.__name__, describe(list(filter(callable, gc.get_referents(value))))
+    if value is np.random.mtrand._rand:  # SciPy's distributions hold NumPy's global stream, which each process seeds
+        return "the global stream"
     if isinstance(value, logging.Logger):
         return value.name
     is_wrapper = _is_installed(type(value)) and hasattr(value, "__wrapped__")

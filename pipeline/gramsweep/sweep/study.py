@@ -23,7 +23,7 @@ from ..quantities.facts import EVERY_FACT, MODEL_AXES, USUAL_FACTS
 from ..quantities.problem import Problem
 from ..quantities.registry import axes_of, recipe, steps_of, stored
 from ..readers import Key
-from ..store.layout import DONE, Layout, Variable
+from ..store.layout import Layout, Variable
 from ..store.reader import Store
 from .corrections import NUMERICS_VERSION, without_weights
 from .laws import built_in, checksum, is_built_in, read_inputs, stored_record, streams_fingerprint, user_law
@@ -32,6 +32,11 @@ from .spec import MOST_CELLS, InputFile, Spec
 from .targets import read_companions, trained_law
 
 _STEPS_OF_G = {"G_unit", "log_spectrum", "ranked_gamma"}
+_USING = {  # the steps that call a user's function
+    "distribution": {"W", "counts", "pairs"},
+    "activation": {*_STEPS_OF_G, "power_weights", "counts"},
+    "kernel": {"G_unit"},
+}
 _MAY_BE_SHADOWED = {"gaussian"}  # built in later than the first release, when sweeps could already have the name
 
 
@@ -222,15 +227,12 @@ def _has_results(store: Store, axis: str, label: str) -> bool:
     """Whether a store holds anything that a user's function made. One that only ever failed may be mended."""
     layout = store.layout
     cells = np.broadcast_to((layout.grid[axis] == label) & meaningful(layout), layout.shape)
-    if axis == "distribution":
-        return "n" in layout.axes and bool((cells & ~without_weights(store, layout, cells)).any())
-    if (cells & (store.status() == DONE)).any():
+    if axis == "distribution" and "n" in layout.axes and (cells & ~without_weights(store, layout, cells)).any():
         return True
-    place = layout.grid.labels[axis].index(label)
     return any(
-        not np.isnan(store.values(name).take(place, variable.axes.index(axis))).all()
-        for name, variable in layout.variables.items()
-        if axis in variable.axes and {*_STEPS_OF_G, "counts", "power_weights"} & steps_of((name,), USUAL_FACTS)
+        (present & cells).any()
+        for name, present in store.ledger.present.items()
+        if name not in QUANTITIES or _USING[axis] & steps_of((name,), USUAL_FACTS)
     )
 
 

@@ -41,12 +41,14 @@ def middle(series: np.ndarray, K: np.ndarray) -> tuple[np.ndarray, int]:
     return values, beyond
 
 
-@kernel(reads(float64, 3), float64, reads(float64, 2), reads(float64, 2), reads(float64, 2), writes(float64, 2))
-def ends(pieces: np.ndarray, peak: float, K: np.ndarray, X: np.ndarray, Y: np.ndarray, values: np.ndarray) -> None:
+@kernel(reads(float64, 3), reads(float64, 1), *[reads(float64, 2)] * 3, writes(float64, 2))
+def ends(
+    pieces: np.ndarray, poles: np.ndarray, K: np.ndarray, X: np.ndarray, Y: np.ndarray, values: np.ndarray
+) -> None:
     """Fill in the values at the cosines beyond the middle, from the distances between the unit rows.
 
     pieces[0, k] is a Chebyshev series over the distances ‖x − y‖ from 2^(−k−3) to twice that, and pieces[1, k] the
-    same for ‖x + y‖. At no distance the value is `peak`.
+    same for ‖x + y‖. `poles` has the two values at no distance.
     """
     shortest = 2.0 ** (-pieces.shape[1] - 2)
     for i in range(len(K)):
@@ -58,4 +60,4 @@ def ends(pieces: np.ndarray, peak: float, K: np.ndarray, X: np.ndarray, Y: np.nd
                 series, z, p, q = pieces[int(opposite), -exponent - 2], 8 * mantissa - 6, 0.0, 0.0
                 for k in range(len(series) - 1, -1, -1):
                     p, q = z * p + (series[k] - q), p
-                values[i, j] = p - z / 2 * q if distance or opposite else peak
+                values[i, j] = p - z / 2 * q if distance else poles[int(opposite)]
