@@ -21,7 +21,7 @@ for outputs in [n] * (int(depth) - 1) + [1]:
     layers += [named[activation], stax.Dense(outputs, float(gain), float(bias))]
 initialize, network, limit = stax.serial(*layers)
 
-if width:  # by structured derivatives, its fastest method for these networks
+if width:  # by structured derivatives
     parameters = initialize(jax.random.PRNGKey(0), X.shape)[1]
     empirical = jax.jit(neural_tangents.empirical_ntk_fn(network, vmap_axes=0, implementation=3))
     kernel, arguments = empirical, (X, None, parameters)

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -66,11 +66,17 @@ def forecast(
     if warning := study.warning(old):
         warn(warning)
     name, disk = (location.name, work.disk) if location.url else ("none", 0.0)
-    known = partial(Forecast, name, int(work.reach.sum()), work.cells, list(work.layout.variables), disk, findings)
+    known = Forecast(name, int(work.reach.sum()), work.cells, list(work.layout.variables), disk, findings)
     if not schedule:
-        return known()
-    seconds = 2 + schedule.seconds / schedule.workers
-    return known(schedule.workers, schedule.peak, schedule.memory_limit, schedule.card_peak, seconds)
+        return known
+    return replace(
+        known,
+        workers=schedule.workers,
+        peak_memory=schedule.peak,
+        memory_limit=schedule.memory_limit,
+        gpu_memory=schedule.card_peak,
+        seconds=2 + schedule.seconds / schedule.workers,
+    )
 
 
 def plan(

@@ -43,9 +43,8 @@ class Outcome:
     failed: int
 
 
-def _fill_known(plan: Plan, writer: Writer) -> None:
+def _fill_known(plan: Plan, writer: Writer, has_meaning: np.ndarray) -> None:
     """Write what needs no computing: NaN in the cells that have no meaning, and values that other cells have."""
-    has_meaning = meaningful(plan.layout)
     for name, variable in plan.layout.variables.items():
         if not has_meaning.all():
             writer.put_nan(name, plan.reach & ~anywhere(has_meaning, variable.axes))
@@ -65,12 +64,12 @@ def execute(spec: Spec, location: Location, resources: Resources, device: str, w
         old = Store.find(location)
         findings = corrections.review(old) if old else []
         plan, schedule = prepared if prepared and not old else plan_and_fit(study, old, executor.capacity)
-        sizes = partial(corrections.error_sizes, plan.layout)
-        writer = Writer(location, old, plan.layout, study.attributes(old), sizes, meaningful(plan.layout))
+        sizes, has_meaning = partial(corrections.error_sizes, plan.layout), meaningful(plan.layout)
+        writer = Writer(location, old, plan.layout, study.attributes(old), sizes, has_meaning)
         for line in findings:
             say(line)
         was_done = writer.store.status() == DONE
-        _fill_known(plan, writer)
+        _fill_known(plan, writer, has_meaning)
         writer.forget_failures(plan.reach)
         writer.flush()
         if schedule:
@@ -78,7 +77,7 @@ def execute(spec: Spec, location: Location, resources: Resources, device: str, w
         for line in corrections.outcome(writer):
             say(line)
         failed = int(np.count_nonzero(plan.reach & (writer.store.status() == FAILED)))
-    cells = plan.cells + int(np.count_nonzero(plan.reach & ~meaningful(plan.layout) & ~was_done))
+    cells = plan.cells + int(np.count_nonzero(plan.reach & ~has_meaning & ~was_done))
     return Outcome(writer.store, plan.wanted, cells - failed, int(plan.reach.sum()) - cells, failed)
 
 

@@ -65,7 +65,8 @@ def _carry(old: Store, layout: Layout, array: Chunked, meaningful: np.ndarray) -
                 taken.append(slice(low - held.start, high - held.start))
                 put.append(place[low:high] - part.start)
             values[np.ix_(*put)] = old_chunk(old_index)[tuple(taken)]
-        values[present(values) & ~applies[region]] = marked(np.array(np.nan))
+        if added:
+            values[present(values) & ~applies[region]] = marked(np.array(np.nan))
         if present(values).any():
             old.location.write({array.key(index): array.encode(values)})
 

@@ -111,14 +111,21 @@ def _is_installed(value: Any) -> bool:
     return place.startswith(_INSTALLED)
 
 
+def _lies_with_the_user(module: str) -> bool:
+    """Whether a module, which need not have been imported, lies outside the installed libraries."""
+    found = find_spec(module.partition(".")[0])
+    if found is None:
+        return False
+    places = [found.origin] if found.has_location else found.submodule_search_locations or []
+    return not all(str(place).startswith(_INSTALLED) for place in places)
+
+
 def _imported_inside(function: FunctionType, steps: list[dis.Instruction]) -> Iterator[ModuleType]:
     """The user's modules that a function imports as it runs. Libraries, which may be slow to import, are left."""
     for level, names, step in zip(steps, steps[1:], steps[2:], strict=False):
         if step.opname == "IMPORT_NAME":
             with suppress(ImportError, ValueError):  # it may be optional, or `__main__`
-                found = None if level.argval else find_spec(step.argval.partition(".")[0])
-                places = [found.origin] if found and found.has_location else found and found.submodule_search_locations
-                if level.argval or not all(str(place).startswith(_INSTALLED) for place in places or ()):
+                if level.argval or _lies_with_the_user(step.argval):
                     yield __import__(step.argval, function.__globals__, None, names.argval or (), level.argval)
 
 
