@@ -57,7 +57,7 @@ def both_table(first, rows):
 
 def evaluate(names, size):
     """One cell from its seed, as a worker computes it. Returns the first quantity."""
-    network = Network.alone(Family(PROBLEM, size.d, 0, size.m, {}), size.model, "uniform", size.n)
+    network = Network.alone(Family(PROBLEM, "sphere", size.d, 0, size.m, {}), size.model, "uniform", size.n)
     return Cell.of(network, size.m).values(names)[0][names[0]]
 
 
@@ -98,10 +98,10 @@ def quantities():
 
 def distributions():
     """One core: making W, for orthant inputs. `diverse` takes a tenth as many units."""
-    problem = Problem(dict(LAWS), INPUT_LAWS["orthant"])
+    problem = Problem(dict(LAWS), INPUT_LAWS)
 
     def measure(name, size):
-        law, source = LAWS[name], problem.source(size.d, 0)
+        law, source = LAWS[name], problem.source("orthant", size.d, 0)
         if law.axes:
             return call(lambda: law.draw(source, size._replace(n=size.n // 10))), None, 0
         theirs = call(lambda: plain.weights(name, np.random.default_rng(0), size.n, size.d))

@@ -67,7 +67,7 @@ def limits():
 
 def from_seed(model, d, m, n):
     """G_n as a worker makes it, with the drawing of its inputs and weights."""
-    network = Network.alone(Family(PROBLEM, d, 0, m, {}), model, "gaussian", n)
+    network = Network.alone(Family(PROBLEM, "sphere", d, 0, m, {}), model, "gaussian", n)
     x = network.family.inputs(model)
     return network.kernel("G_n").block(x, x)
 

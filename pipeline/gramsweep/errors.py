@@ -22,6 +22,11 @@ class TooLarge(InputError):
     """A cell does not fit the workers."""
 
 
+def last_line(error: BaseException) -> str:
+    """That of its traceback."""
+    return f"{type(error).__name__}: {error}"
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """Word the refusal of a name, with the nearest right one or else all of them."""
     known = list(known)

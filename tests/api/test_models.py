@@ -253,7 +253,7 @@ def test_users_functions_reach_other_processes(cli):
         ({"kernel": "ntk"}, "must name both"),
         ({"depth": 1001, **NTK}, "from 1 to 1,000"),
         ({"gain": [1, -1], **NTK}, "grid.gain: -1.0 is out of range"),
-        ({"bias": "0.1", **NTK}, "not a number"),
+        ({"bias": True, **NTK}, "not a number"),
         ({"activation": "gleu", **NTK}, "Did you mean"),
         ({"kernel": "nngp", "distribution": "gaussian"}, "Did you mean 'last'"),
         ({"distribution": "normal"}, "Did you mean 'gaussian'"),

@@ -18,7 +18,7 @@ from gramsweep.api.analyze import analysis
 from gramsweep.api.models import choose
 from gramsweep.clusters.connect import Connection
 from gramsweep.clusters.resources import Resources
-from gramsweep.devices import cpu
+from gramsweep.devices import cpu, load_backend
 from gramsweep.devices.cpu import stored_tiles
 from gramsweep.execute.pools import ClusterPool
 from gramsweep.matrix import davidson, preconditioner, tiles
@@ -26,6 +26,7 @@ from gramsweep.matrix.davidson import Davidson
 from gramsweep.matrix.tiled import OwnPool
 from gramsweep.matrix.tiles import MatrixName, Tiler
 from gramsweep.model.activation import Rectifier
+from gramsweep.model.inputs import Inputs
 from gramsweep.model.kernels import difference_kernel, finite_kernel, limit_kernel
 from gramsweep.quantities.facts import USUAL_FACTS
 from gramsweep.quantities.registry import stored
@@ -61,8 +62,8 @@ def test_tiles_are_blocks_of_the_dense_matrix(kind, degree, subgradient, keep):
     X, W = slow.unit(rng.integers(1, 4, (330, 3)) * rng.choice([-1, 1], (330, 3))), rng.integers(-2, 3, (700, 3)) * 1.0
     activation, limit = Rectifier(degree, at_kink=subgradient), limit_kernel(3, degree)
     gram = finite_kernel(activation, 3, len(W), lambda: map(activation.living, [W[:123], W[123:]]))
-    kernels = {"G_n": gram, "G_unit": limit, "difference": difference_kernel(gram, limit, 2.0)}
-    tiler = Tiler(X, 128, "float64", kernels.get, keep)
+    kernels = {"G_n": gram, "G_unit": limit, "difference": difference_kernel(gram, limit, 2.0, limit.size)}
+    tiler = Tiler(Inputs(load_backend("cpu"), X), 128, "float64", kernels.get, keep)
     G_n, G = slow.gram(X, W, degree, subgradient), slow.limit(X, degree)
     expected = {"G_n": G_n, "G_unit": G, "difference": G_n - 2 * G}[kind]
     made = [(128 * i, 128 * j, tiler.tile(MatrixName(kind), i, j)[0]) for i in range(3) for j in range(i + 1)]
@@ -116,7 +117,7 @@ def test_balancing_saves_steps_and_changes_no_value(monkeypatch, dtype):
     A, best, near = gramsweep.gram_limit(X), np.full((900, 6), -1.0), np.full((900, 6), -1)
     cpu.neighbours.keep_nearest(X @ X.T, 0, 0, best, near)
     near = np.c_[near, np.arange(900)]
-    entries = preconditioner.regress(limit_kernel(12, 1), 0.5, X, near).ravel()
+    entries = preconditioner.regress(limit_kernel(12, 1), 0.5, Inputs(load_backend("cpu"), X), near).ravel()
     factor = csr_array((entries, np.maximum(near, 0).ravel(), 7 * np.arange(901)), A.shape)
     tile, expected, steps = stored_tiles.store(A, 0, 0, dtype), np.linalg.eigvalsh(A)[0], []
     for lots in [], [2 * tile.rough(slice(start, start + 64)).T for start in (0, 64, 128)]:

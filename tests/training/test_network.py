@@ -13,9 +13,13 @@ import slow
 from gramsweep.devices.cpu import penalty
 from gramsweep.theory import risk
 from gramsweep.training.network import Model, measure
-from gramsweep.training.sgd import Descent, Diverged, Recipe, batches, descend
+from gramsweep.training.sgd import Descent, Diverged, Recipe, Run, batches
 
 RECIPE = Recipe(penalty=0.0, loss="squared", steps=5, batch=4, rate=0.05, momentum=0.9, init=1.0)
+
+
+def descend(model, recipe, *arguments):
+    return Run(model, recipe, *arguments).weights_after(recipe.steps)
 
 
 def problem(m=9, n=6, d=4, outputs=1, degree=1, logistic=False, seed=0):

@@ -14,14 +14,14 @@ import gramsweep
 import slow
 from gramsweep.errors import InputError
 from gramsweep.laws.inputs import INPUT_LAWS
+from gramsweep.laws.kept import KeptKey
 from gramsweep.laws.law import Size
 from gramsweep.laws.streams import Source
 from gramsweep.quantities import select
-from gramsweep.quantities.problem import WeightsKey
 from gramsweep.report.registry import entries
 from gramsweep.report.results import Results
 from gramsweep.schedule.jobs import jobs_of
-from gramsweep.store.reader import Store, weights_file
+from gramsweep.store.reader import Store
 from gramsweep.store.writer import Writer
 from gramsweep.sweep import spec
 from gramsweep.sweep.plan import make_plan
@@ -44,7 +44,7 @@ def study(table):
 
 def training(inputs, **train):
     problem = study(sweep({"t": train}, inputs=inputs, m=1, n=1)).problem
-    return problem.laws["t"].training, problem.source(problem.inputs.rows.shape[1], 0)
+    return problem.law("file", "t").training, problem.source("file", problem.inputs["file"].rows.shape[1], 0)
 
 
 def gathered(blocks):
@@ -143,8 +143,8 @@ def test_divergence_fails_its_cell_and_a_new_quantity_does_not_retrain():
     resumed, afresh = (jobs_of(make_plan(study(table), old))[0].family.seconds for old in (store, None))
     assert resumed < afresh / 10
     # Weights that no training would give: if the next run reports these, it read them.
-    key = WeightsKey("calm", 4, 0, 20, 30, 1)
-    store.location.delete([weights_file(key)])
+    key = KeptKey("calm", 4, 0, 20, 30, 1)
+    store.location.delete([store.file_of(key)])
     Writer(store.location, store, store.layout, {}).keep(key, np.full((30, 4), 0.5))
     assert run(table, "s.zarr").weight_norm.sel(distribution="calm").item() == 30
 

@@ -33,7 +33,7 @@ from ..sweep.spec import Analysis, checked
 from . import width
 from .models import ActivationLike, Choice, KernelLike, choose
 
-_GIVEN = "given"  # the name of the user's weights among the laws
+_GIVEN = "given"  # the name of the user's inputs, and of their weights among the laws
 _SLOW = 15.0  # estimated seconds
 
 
@@ -44,7 +44,8 @@ def _fresh(trial: int) -> str:
 
 def applicable(with_weights: bool, facts: frozenset[str] = USUAL_FACTS) -> list[str]:
     """The quantities that say something about a user's arrays."""
-    found = [q for q in QUANTITIES.values() if q.role != "ingredient" and q.group != "training" and q.along != ORDER]
+    found = [q for q in QUANTITIES.values() if q.role in ("stored", "analysis")]
+    found = [q for q in found if q.group != "training" and q.along != ORDER]
     found = [q for q in found if q.role == "stored" or recipe(q.name, facts).exists]
     if not with_weights:
         of_weights = [q for q in found if "n" in recipe(q.name, USUAL_FACTS).axes]
@@ -70,7 +71,7 @@ def _networks(
 ) -> Iterator[Callable[..., Network]]:
     """A function of a law's name, n and the widest n that may follow, which gives that network on the inputs."""
     if not schedule.tiled:
-        family = Family(problem, size.d, 0, size.m, {})
+        family = Family(problem, _GIVEN, size.d, 0, size.m, {})
         series = lru_cache(maxsize=1)(lambda law, widest: Series(family, size.model, (law,), size.m, widest))
         with load_backend(problem.device_of(size.model)).using(0):
             yield lambda law, n, widest: Network(series(law, widest), law, n, size.m)
@@ -164,14 +165,17 @@ def analysis(
     if W is not None:
         laws[law] = replace(given_weights(W), limit=choice.law.limit)
     shared = settings.model_dump(include={"seed", "delta", "subgradient"})
-    problem = replace(choice.problem, laws=laws, inputs=given_inputs(X, shuffle=False), device=device, **shared)
-    facts = problem.facts(law, size.model)
+    inputs = {_GIVEN: given_inputs(X, shuffle=False, name=_GIVEN)}
+    problem = replace(choice.problem, laws=laws, inputs=inputs, device=device, **shared)
+    facts = problem.facts(_GIVEN, law, size.model)
     names = applicable(W is not None, facts)
     omitted = [] if everything else slow(names, facts, size, device)
 
     def schedule() -> Schedule:
         wanted = ("lambda_min", *(name for name in names if name not in omitted))  # the first for the measured width
-        jobs = [Job(plan_family(problem, size.d, [CellPlan(size.model, law, size.n, size.m, wanted, facts)]), 0, 0)]
+        jobs = [
+            Job(plan_family(problem, size.d, [CellPlan(_GIVEN, size.model, law, size.n, size.m, wanted, facts)]), 0)
+        ]
         return fit(problem, jobs, resources.capacity(problem, jobs))
 
     try:

@@ -206,7 +206,7 @@ def l2_discrepancy(W: ArrayLike, degree: int = 1, *, device: str = "cpu") -> flo
     """
     W, degree = _rows(W, "W"), whole("degree", degree, 1, MOST_DEGREE)
     require_device(device)
-    family = Family(Problem({"W": given_weights(W)}, device=device), W.shape[1], 0, 0, {})
+    family = Family(Problem({"W": given_weights(W)}, device=device), "sphere", W.shape[1], 0, 0, {})
     with _within_range():
         return Cell.of(Network.alone(family, Model(degree=degree), "W", len(W)), 0)["l2_discrepancy"]
 

@@ -1,24 +1,30 @@
 """The very inputs and weights of a stored cell."""
 
-import json
 import os
 from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
-from ..grid import NO_WIDTH
-from ..laws.inputs import INPUT_LAWS, given_inputs
+from ..errors import InputError, unknown
+from ..grid import AXES, NO_WIDTH
+from ..laws.inputs import INPUT_LAWS, at_sample, sampled_inputs
+from ..laws.kept import KeptKey
 from ..laws.law import Size
 from ..laws.layers import layers_of
 from ..laws.streams import Source
 from ..laws.weights import LAWS
 from ..lazy import lazy
 from ..model.model import Model
-from ..quantities.problem import WeightsKey
-from ..readers import read_rows
 from ..store.reader import Store
-from ..sweep.laws import built_in, checksum, is_built_in, streams_fingerprint
+from ..sweep.corrections import weights_key
+from ..sweep.datasets import Dataset, read_dataset, table_key
+from ..sweep.files import checksum, found_at, places_in, rows_of
+from ..sweep.laws import built_in, is_built_in, streams_fingerprint
+from ..sweep.models import meaningful
+from ..sweep.spec import DatasetTable, File
+
+_NO_DRAW = "activation", "kernel", "scale", "gain", "bias"  # the axes that change none
+_MOVED = "If it moved, run the sweep again with its new path; nothing is recomputed."
 
 
 class Drawn(tuple[np.ndarray, Any]):
@@ -30,14 +36,13 @@ class Drawn(tuple[np.ndarray, Any]):
     _source: Source
     _size: Size
 
-    def __new__(cls, source: Source, size: Size, W: np.ndarray | None) -> "Drawn":
+    def __new__(cls, source: Source, size: Size, W: np.ndarray | None, rows: np.ndarray | None) -> "Drawn":
         drawn = super().__new__(cls, (source.points(size.m), W))
-        drawn.rows = None if source.inputs.rows is None else source.row_order(size.m)
-        drawn._source, drawn._size = source, size
+        drawn.rows, drawn._source, drawn._size = rows, source, size
         return drawn
 
     def __getnewargs__(self) -> tuple[Any, ...]:
-        return self._source, self._size, self[1]
+        return self._source, self._size, self[1], self.rows
 
     @lazy
     def layers(self) -> list[tuple[np.ndarray, np.ndarray]] | None:
@@ -49,28 +54,71 @@ class Drawn(tuple[np.ndarray, Any]):
         return [(np.concatenate(list(drawn.weights(layer))), drawn.biases(layer)) for layer in range(depth + 1)]
 
 
-def _label(store: Store, axis: str, value: Any) -> Any:
-    labels = store.layout.grid.labels[axis]
-    if value is None and len(labels) == 1:
-        return labels[0]
-    value = np.asarray(value).item()
-    if axis == "n" and axis not in store.layout.axes:
-        raise InputError(f"{store.location.name} has no widths. Leave n out.")
-    if value not in labels:
-        shown = ", ".join(map(repr, labels[:12])) + (", …" if len(labels) > 12 else "")
-        raise InputError(f"give {axis}= as one of {store.location.name}'s values, not {value!r}: {shown}.")
-    return labels[labels.index(value)]
+def _choices(store: Store, key: str, among: np.ndarray) -> str:
+    values = dict.fromkeys(np.broadcast_to(store.layout.grid[key], among.shape)[among].tolist())
+    return ", ".join(map(repr, list(values)[:12])) + (", …" if len(values) > 12 else "")
 
 
-def _reread(store: Store, key: str, expected: str) -> np.ndarray:
-    file = json.loads(store.root["attributes"]["files"])[key]
-    advice = "If it moved, run the sweep again with its new path; nothing is recomputed."
+def _cell(store: Store, given: dict[str, Any]) -> dict[str, Any]:
+    """The labels of a cell that has these. They must settle all that a draw depends on."""
+    grid, name = store.layout.grid, store.location.name
+    among = np.ones(grid.shape, bool)
+    for key, value in given.items():
+        if key == "n" and not grid.has("n"):
+            raise InputError(f"{name} has no widths. Leave n out.")
+        if key not in (*grid.axes, *grid.parameters):
+            raise InputError(unknown("keyword", key, [*grid.axes, *grid.parameters]))
+        matches = among & (grid[key] == (value := np.asarray(value).item()))
+        if not matches.any():
+            raise InputError(f"give {key}= as one of {name}'s values, not {value!r}: {_choices(store, key, among)}.")
+        among = matches
+    if not (among := among & meaningful(store.layout)).any():
+        raise InputError(f"those labels do not go together, so that cell of {name} has no meaning, and is NaN.")
+    cell = grid.cells(np.arange(among.size).reshape(among.shape) == among.argmax())[0]
+    record = store.layout.distributions[cell["distribution"]]
+    for key in *(axis for axis in AXES if axis not in _NO_DRAW), *record["axes"]:
+        if (among & (grid[key] != cell[key])).any():
+            open_key = next(dim for dim in grid.dimensions([key]) if (among & (grid[dim] != cell[dim])).any())
+            raise InputError(
+                f"give {open_key}= as one of {name}'s values, not None: {_choices(store, open_key, among)}."
+            )
+    return cell
+
+
+def _changed(store: Store, place: dict[str, Any]) -> InputError:
+    return InputError(f"{place.get('path', 'an array')} has changed since {store.location.name} was made. {_MOVED}")
+
+
+def _inputs(store: Store, cell: dict[str, Any]) -> Dataset:
+    label = cell["inputs"]
+    record, key = store.layout.datasets[label], table_key(label)
+    if not record:
+        return Dataset(INPUT_LAWS[label], record)
+    if "sampler" in record:
+        if (X := store.array(KeptKey.of_inputs(label, cell["d"], cell["trial"], cell["m"]))) is None:
+            raise InputError(f"{store.location.name} does not hold this cell's inputs yet. Run the sweep to finish it.")
+        return Dataset(at_sample(sampled_inputs(None, record.get("normalize", True), label), X), record)
+    place = places_in(store)[key]
     try:
-        rows = read_rows(file["path"], file["key"])
+        table = found_at(store, place) | {part: record[part] for part in record.keys() & DatasetTable.model_fields}
+        if "targets" in place:
+            table["targets"] = found_at(store, place["targets"])
+        dataset = read_dataset(label, DatasetTable(**table), key)
     except InputError as error:
-        raise InputError(f"{error} {advice}") from None
-    if checksum(rows) != expected:
-        raise InputError(f"{file['path']} has changed since {store.location.name} was made. {advice}")
+        raise InputError(f"{error} {_MOVED}") from None
+    if dataset.record["checksum"] != record["checksum"]:
+        raise _changed(store, place)
+    return dataset
+
+
+def _weights_file(store: Store, name: str) -> np.ndarray:
+    place = places_in(store)[key := f"distributions.{name}"]
+    try:
+        rows = rows_of(File(**found_at(store, place)), key)
+    except InputError as error:
+        raise InputError(f"{error} {_MOVED}") from None
+    if checksum(rows) != store.layout.distributions[name]["checksum"]:
+        raise _changed(store, place)
     return rows
 
 
@@ -83,12 +131,14 @@ def draw(
     trial: int | None = None,
     degree: int | None = None,
     *,
+    inputs: str | None = None,
     depth: int | None = None,
     activation: str | None = None,
     kernel: str | None = None,
     scale: float | None = None,
     gain: float | None = None,
     bias: float | None = None,
+    **parameters: float,
 ) -> Drawn:
     """The very inputs and weights of a stored cell.
 
@@ -98,8 +148,8 @@ def draw(
     ----------
     store
         A store's path or URL.
-    d, m, n, distribution, trial, degree, depth
-        The cell. An axis with one value in the store may be left out.
+    d, m, n, distribution, trial, degree, inputs, depth, **parameters
+        The cell. Any that has one value in the store, or that follows from the others, may be left out.
     activation, kernel, scale, gain, bias
         These change no draw, and may always be left out.
 
@@ -116,40 +166,34 @@ def draw(
     [(4, 3), (5, 3)]
     """
     opened = Store.open(store)
-    given = {"d": d, "m": m, "n": n, "degree": degree, "distribution": distribution, "trial": trial}
-    cell = {axis: _label(opened, axis, value) for axis, value in given.items()}
-    name, number = cell["distribution"], cell["trial"]
-    for axis, value in {"activation": activation, "kernel": kernel, "scale": scale, "gain": gain, "bias": bias}.items():
-        if value is not None:
-            _label(opened, axis, value)
-    model = Model(_label(opened, "depth", depth), degree=cell["degree"])
-    size, settings, record = (
-        Size(cell["d"], cell["m"], cell["n"], model),
-        opened.layout.settings,
-        opened.layout.distributions[name],
-    )
+    given: dict[str, Any] = {"inputs": inputs, "d": d, "m": m, "n": n, "distribution": distribution, "trial": trial}
+    given |= Model(depth, activation, kernel, scale, gain, bias, degree)._asdict()  # type: ignore[arg-type]
+    cell = _cell(opened, {key: value for key, value in (parameters | given).items() if value is not None})
+    layout, name = opened.layout, cell["distribution"]
+    size, record = Size(cell["d"], cell["m"], cell["n"], Model(cell["depth"])), layout.distributions[name]
 
-    law = built_in(name, settings["inputs"]) if is_built_in(record) and name in LAWS else None
+    law = built_in(name, layout.grid.inputs) if is_built_in(record) and name in LAWS else None
     fingerprint = law.record["fingerprint"] if law else None
-    if settings["streams"] != streams_fingerprint() or fingerprint != record.get("fingerprint"):
+    if layout.settings["streams"] != streams_fingerprint() or fingerprint != record.get("fingerprint"):
         raise InputError(f"this installation's random streams are not those that made {store}; see its `versions`.")
-    if settings["inputs"] in INPUT_LAWS:
-        inputs = INPUT_LAWS[settings["inputs"]]
-    else:
-        inputs = given_inputs(_reread(opened, "inputs", settings["inputs_checksum"]), bool(settings["inputs_shuffle"]))
-    source = Source(settings["seed"], size.d, number, inputs)
+    dataset = _inputs(opened, cell)
+    source, rows = Source(layout.settings["seed"], size.d, cell["trial"], dataset.law), None
+    if dataset.law.rows is not None:
+        if size.m > len(dataset.law.rows):
+            raise InputError(f"m={size.m} is more than the rows of the file, so this cell of {store} was never run.")
+        rows = source.row_order(size.m) if dataset.positions is None else dataset.positions[source.row_order(size.m)]
 
     W: np.ndarray | None
     if size.n == NO_WIDTH:
-        return Drawn(source, size, None)
+        return Drawn(source, size, None, rows)
     if record["axes"]:
-        W = opened.weights(WeightsKey.of(name, record["axes"], number, size))
+        W = opened.array(weights_key(layout, cell))
         if W is None:
             raise InputError(f"{store} does not hold this cell's weights yet. Run the sweep to finish it.")
     elif law:
-        W = law.draw(source, 0, size.n)
+        W = law.on(cell["inputs"]).draw(source, 0, size.n)
     else:
-        W = _reread(opened, f"distributions.{name}", record["checksum"])[: size.n].astype(float)
+        W = _weights_file(opened, name)[: size.n].astype(float)
     if W.shape != (size.n, size.d):
         raise InputError(f"{name!r} has weights of shape {W.shape}, so this cell of {store} was never run.")
-    return Drawn(source, size, W)
+    return Drawn(source, size, W, rows)

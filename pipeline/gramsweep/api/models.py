@@ -25,7 +25,7 @@ class Choice(NamedTuple):
 
     @property
     def facts(self) -> frozenset[str]:
-        return self.problem.facts(self.law.name, self.model)
+        return self.problem.facts("sphere", self.law.name, self.model)
 
     @property
     def labels(self) -> dict[str, Any]:

@@ -61,12 +61,12 @@ def forecast(
     spec: Spec, location: Location, resources: Resources, device: str, warn: Callable[[str], None]
 ) -> Forecast:
     study, old = resolve(spec, device), Store.find(location)
-    findings = corrections.review(old) if old else []
+    findings = corrections.review(old, study.beside(old)) if old else []
     work, schedule = plan_and_fit(study, old, resources.capacity)
     if warning := study.warning(old):
         warn(warning)
     name, disk = (location.name, work.disk) if location.url else ("none", 0.0)
-    known = Forecast(name, int(work.reach.sum()), work.cells, list(work.layout.variables), disk, findings)
+    known = Forecast(name, int(work.reach.sum()), work.cells, list(work.layout.active_variables), disk, findings)
     if not schedule:
         return known
     return replace(

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
@@ -12,7 +12,6 @@ import numpy as np
 from ..clusters import jobfile
 from ..clusters.resources import Resources
 from ..execute.executor import Executor
-from ..grid import anywhere
 from ..progress import say
 from ..quantities.registry import axes_of
 from ..schedule.fit import plan_and_fit
@@ -24,8 +23,8 @@ from ..store.writer import Writer
 from ..sweep import corrections
 from ..sweep.models import meaningful
 from ..sweep.plan import Plan
-from ..sweep.spec import GridTable, Spec, SweepLike, load_spec
-from ..sweep.study import resolve
+from ..sweep.spec import GridTable, Spec, SweepLike, load_spec, read_sweep
+from ..sweep.study import registered_name, resolve
 
 if TYPE_CHECKING:
     import xarray
@@ -45,11 +44,23 @@ class Outcome:
 
 def _fill_known(plan: Plan, writer: Writer, has_meaning: np.ndarray) -> None:
     """Write what needs no computing: NaN in the cells that have no meaning, and values that other cells have."""
-    for name, variable in plan.layout.variables.items():
+    layout = plan.layout
+    for name, variable in layout.active_variables.items():
         if not has_meaning.all():
-            writer.put_nan(name, plan.reach & ~anywhere(has_meaning, variable.axes))
+            writer.put_nan(name, np.broadcast_to(~layout.grid.anywhere(has_meaning, variable.axes), layout.shape))
         if not variable.along:
-            writer.copy_shared(name, axes_of(name, plan.situations), plan.reach, among=has_meaning)
+            axes = axes_of(registered_name(layout, name), plan.situations)
+            writer.copy_shared(name, axes, plan.reach, among=has_meaning)
+    for key, array in plan.study.arrays.items():
+        writer.keep(key, array)
+
+
+def _forget_void(old: Store) -> None:
+    """A vector's place that no cell gave meaning to may get one from a new label, so its NaN is not carried over."""
+    has_meaning = meaningful(old.layout)
+    for name, variable in old.layout.variables.items():
+        if variable.along:
+            old.ledger.present[name] = old.ledger.present[name] & old.layout.grid.anywhere(has_meaning, variable.axes)
 
 
 def execute(spec: Spec, location: Location, resources: Resources, device: str, warn: Callable[[str], None]) -> Outcome:
@@ -62,9 +73,11 @@ def execute(spec: Spec, location: Location, resources: Resources, device: str, w
         prepared = None if before else plan_and_fit(study, None, executor.capacity)
         executor.enter_context(location.locked())
         old = Store.find(location)
-        findings = corrections.review(old) if old else []
+        findings = corrections.review(old, study.beside(old)) if old else []
         plan, schedule = prepared if prepared and not old else plan_and_fit(study, old, executor.capacity)
         sizes, has_meaning = partial(corrections.error_sizes, plan.layout), meaningful(plan.layout)
+        if old and plan.layout.generation > old.layout.generation:
+            _forget_void(old)
         writer = Writer(location, old, plan.layout, study.attributes(old), sizes, has_meaning)
         for line in findings:
             say(line)
@@ -98,7 +111,11 @@ def dataset_of(spec: Spec, resources: Resources, device: str, store: StoreLike =
 
 def load_sweep(sweep: SweepLike, store: StoreLike, settings: dict[str, Any]) -> Spec:
     """A sweep, with `run`'s keywords set in it."""
-    changes = [(f"grid.{key}" if key in GridTable.model_fields else key, value) for key, value in settings.items()]
+    grid = read_sweep(sweep).get("grid")
+    of_grid = {*GridTable.model_fields, *(grid if isinstance(grid, Mapping) else ())}
+    if not (isinstance(grid, Mapping) and "inputs" in grid) and not isinstance(settings.get("inputs"), list | tuple):
+        of_grid.remove("inputs")  # it is the short form
+    changes = [(f"grid.{key}" if key in of_grid else key, value) for key, value in settings.items()]
     return load_spec(sweep, changes if store is None or store is False else [*changes, ("store", store)])
 
 
@@ -131,7 +148,7 @@ def run(
     device
         "cpu" or "gpu".
     **settings
-        Keys to set in the sweep or its grid, such as `delta`, `subgradient`, `degree` or `trials`.
+        Keys to set in the sweep or its grid, such as `delta`, `trials` or one of its parameters.
 
     Returns
     -------

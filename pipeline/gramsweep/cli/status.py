@@ -13,5 +13,5 @@ def show_status(store: str) -> None:
     print(f"{store}: {done:,} done, {pending:,} pending, {failed:,} failed")
     if findings:
         print("due at the next run:", *findings, sep="\n  ")
-    for paragraph in summary.reasons(opened.layout.axes, opened.failures):
+    for paragraph in summary.reasons(opened.layout.grid, opened.failures):
         print(paragraph)

@@ -12,7 +12,6 @@ from ..api.plan import forecast
 from ..api.run import execute
 from ..clusters import jobfile
 from ..clusters.resources import Resources
-from ..grid import AXES, anywhere
 from ..report import summary
 from ..store.reader import Store, locate
 from ..sweep.spec import Spec, load_spec, parse_assignment
@@ -37,13 +36,10 @@ class Options(NamedTuple):
 
 
 def _print_medians(store: Store, wanted: np.ndarray) -> None:
-    places = [np.flatnonzero(anywhere(wanted, [axis])) for axis in AXES]
-    chosen = dict(zip(AXES, places, strict=True))
-    axes = {axis: [labels[i] for i in chosen[axis]] for axis, labels in store.layout.axes.items()}
-    shape = [len(labels) for labels in axes.values()]
-    names = summary.headline([name for name, variable in store.layout.variables.items() if not variable.along])
-    if names:
-        table = summary.medians(axes, {name: store.scalars(name)[np.ix_(*places)].reshape(shape) for name in names})
+    layout = store.layout
+    scalars = [name for name, variable in layout.active_variables.items() if not variable.along]
+    if names := summary.headline(scalars, layout.own_variables):
+        table = summary.medians(layout.grid, wanted, {name: store.scalars(name) for name in names})
         Console(width=None if sys.stdout.isatty() else 200).print(table)
 
 
@@ -63,7 +59,7 @@ def run_sweep(options: Options) -> None:
     counts = f"{outcome.computed:,} cells computed, {outcome.already:,} already done, {outcome.failed:,} failed"
     print(f"{spec.store}: {counts}")
     if outcome.failed:
-        print(*summary.reasons(outcome.store.layout.axes, outcome.store.failures), sep="\n", file=sys.stderr)
+        print(*summary.reasons(outcome.store.layout.grid, outcome.store.failures), sep="\n", file=sys.stderr)
         raise typer.Exit(1)
 
 

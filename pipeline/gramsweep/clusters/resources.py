@@ -51,7 +51,7 @@ class Resources:
         return self.client is None and self.cluster is None
 
     def runs_here(self, problem: Problem, jobs: list[Job]) -> bool:
-        """Whether to run in this process. A user's sampler never does by default, as it may take long, or crash."""
+        """Whether to run in this process. By default a sampler of weights never does: it may take long, or crash."""
         if self.in_process is not None:
             return self.in_process
         if not self.local or (self.workers, self.memory_limit) != (None, None):

@@ -11,6 +11,7 @@ from ..schedule.jobs import Job, jobs_of
 from ..store.writer import Writer
 from ..sweep.plan import Plan
 from .recorder import Recorder
+from .sampling import with_sampled_inputs
 
 
 class Executor(ExitStack):
@@ -38,10 +39,15 @@ class Executor(ExitStack):
         from .driver import Driver
         from .in_process import run_in_process
 
-        problem = plan.study.problem
+        problem, jobs = plan.study.problem, jobs_of(plan) if plan.is_sampled or self._resources.cluster else []
+        if plan.is_sampled:
+            ready = with_sampled_inputs(problem, jobs, writer)
+            if not ready:
+                return
+            if len(ready) < len(jobs):
+                schedule, jobs = fit(problem, ready, self.capacity(problem, ready)), ready
         if file := self._resources.cluster:
             self._connection = self.enter_context(connect.queued(file, schedule, self._device == "gpu"))
-            jobs = jobs_of(plan)
             schedule = fit(problem, jobs, self.capacity(problem, jobs))  # now that its GPUs are known
         with progress_bar(plan.cells, schedule.seconds, schedule.slots) as advance:
             recorder = Recorder(problem, writer, advance)

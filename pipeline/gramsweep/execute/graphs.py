@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from dask.task_spec import Task, TaskRef
 
+from ..laws.kept import Kept
 from ..laws.law import Size
-from ..quantities.family import Kept
 from ..quantities.problem import Problem
 from ..schedule.costs import counting_seconds, pairing_seconds
 from ..schedule.jobs import Job, weights_keys
@@ -68,8 +68,8 @@ def _split(problem: Problem, context: Any, unit: Split, kept: Kept) -> Iterator[
     """
     graph, whole, sums = Graph(), _opaque(unit.whole), dict[Any, TaskRef]()
     weights: Any = kept
-    if not kept and weights_keys(problem, [unit.whole]):
-        weights = graph.add("weights", tasks.make_weights, context, whole)
+    if weights_keys(problem, [unit.whole]) - kept.keys():
+        weights = graph.add("weights", tasks.make_weights, context, whole, kept)
     size = unit.whole.family.series[0].largest(unit.whole.family.d)
     kinds = [(tasks.count, unit.counts, counting_seconds), (tasks.pair, unit.pairs, pairing_seconds)]
 

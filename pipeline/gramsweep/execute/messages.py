@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..quantities.family import Kept
+from ..errors import last_line
+from ..laws.kept import Kept
+from ..quantities.own import VariableFailed
 from ..quantities.problem import Problem
 from ..schedule.fit import Budget
 
@@ -35,7 +37,7 @@ class Results:
         values.append(value)
 
     def fail(self, cell: int, error: Exception) -> None:
-        self.failures[cell] = f"{type(error).__name__}: {error}"
+        self.failures[cell] = str(error) if isinstance(error, VariableFailed) else last_line(error)
 
     def absorb(self, other: "Results") -> None:
         for name, (cells, values) in other.values.items():

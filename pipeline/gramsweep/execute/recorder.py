@@ -1,13 +1,13 @@
-"""Between the tasks and the store: kept weights go out, and results come in."""
+"""Between the tasks and the store: kept arrays go out, and results come in."""
 
 import time
 from collections.abc import Callable
 
 import numpy as np
 
-from ..quantities.family import Kept
+from ..laws.kept import Kept
 from ..quantities.problem import Problem
-from ..schedule.jobs import Job, weights_keys
+from ..schedule.jobs import Job, inputs_keys, weights_keys
 from ..store.writer import PRECISION, Writer
 from .messages import Results
 
@@ -22,9 +22,10 @@ class Recorder:
         self._next_flush = time.monotonic() + _FLUSH_EVERY
 
     def kept(self, jobs: list[Job]) -> Kept:
-        """The weights of these jobs that the store already has."""
-        stored = {key: self.writer.store.weights(key) for key in weights_keys(self.problem, jobs)}
-        return {key: W for key, W in stored.items() if W is not None}
+        """The sampled inputs of these jobs, and those of their weights that the store already has."""
+        keys = weights_keys(self.problem, jobs) | inputs_keys(self.problem, jobs)
+        stored = {key: self.writer.store.array(key) for key in keys}
+        return {key: array for key, array in stored.items() if array is not None}
 
     def record(self, results: Results, precision: float = PRECISION) -> None:
         for key, W in results.weights.items():

@@ -8,6 +8,8 @@ from collections.abc import Callable
 
 from distributed import KilledWorker
 
+from ..errors import last_line
+from ..quantities.own import shown_name
 from ..quantities.problem import Problem
 from ..schedule.jobs import Job
 from .recorder import Recorder
@@ -26,7 +28,11 @@ def _unfinished(jobs: list[Job], recorder: Recorder) -> list[Job]:
     """These jobs, less the cells that their task reported before it was lost."""
     left = []
     for job in jobs:
-        cells = [c for c in job.family.cells if not (c.names and recorder.writer.holds(job.position(c), c.names))]
+        cells = [
+            cell
+            for cell in job.family.cells
+            if not (cell.names and recorder.writer.holds(job.position(cell), list(map(shown_name, cell.names))))
+        ]
         if cells:
             left.append(job if len(cells) == len(job.family.cells) else job.only(recorder.problem, cells))
     return left
@@ -45,7 +51,7 @@ def _reason_alone(job: Job, rerun: Rerun) -> str | None:
     while lost := rerun([[job]]):
         error = lost[0][1]
         if not isinstance(error, KilledWorker):
-            return f"{type(error).__name__}: {error}"
+            return last_line(error)
         deaths += error.allowed_failures + 1
         if deaths >= _DEATHS_TO_BLAME:
             return "its worker died, perhaps out of memory or of time"

@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from ..devices import Array
+from ..laws.kept import Kept
+from ..quantities import own
 from ..quantities.cell import Cell
-from ..quantities.family import Family, Kept, Network, PairKey, Series
+from ..quantities.family import Family, Network, PairKey, Series
 from ..schedule.jobs import Job, SeriesPlan
 from ..sweep.plan import CellPlan
 from .budget import within_budget
@@ -22,13 +24,17 @@ _reports: dict[object, tuple[str, deque[Results]]] = {}  # of each running task,
 
 
 def _family(context: Context, job: Job, kept: Kept) -> Family:
-    m = max(series.largest(job.family.d, "cosines").m for series in job.family.series)
-    return Family(context.problem, job.family.d, job.trial, m, kept)
+    plan, problem = job.family, context.problem
+    own.register(problem.variables)
+    step = None if problem.inputs[plan.inputs].axes else "cosines"  # a sampler's X is known by its m
+    return Family(problem, plan.inputs, plan.d, job.trial, max(s.largest(plan.d, step).m for s in plan.series), kept)
 
 
 def _series(family: Family, plan: SeriesPlan) -> Series:
     size = plan.largest(family.d)
-    return Series(family, plan.model, plan.distributions, plan.largest(family.d, "counts").m or size.m, size.n)
+    return Series(
+        family, plan.model, plan.distributions, plan.largest(family.d, "counts").m or size.m, size.n, size.parameters
+    )
 
 
 def _cells(
@@ -83,20 +89,20 @@ def take_reports(run: str) -> list[Results]:
 
 
 def evaluate_cell(network: Network, cell: CellPlan, position: int, results: Results) -> None:
-    """A value beyond float64 fails its cell too, but the cell's other values are kept."""
+    """A value beyond float64, or a user's variable that raises, fails its cell, but the other values are kept."""
     try:
         if cell.keeps_weights:
             _ = network.W
-        computed = Cell.of(network, cell.m)
-        values, beyond = computed.values(cell.names)
+        computed = Cell.of(network, cell.m, parameters=cell.parameters)
+        values, fault = computed.values(cell.names)
         computed.check_storable(values)
     except Exception as error:
         results.fail(position, error)
     else:
         for name, value in values.items():
-            results.add(name, position, value)
-        if beyond:
-            results.fail(position, beyond)
+            results.add(own.shown_name(name), position, value)
+        if fault:
+            results.fail(position, fault)
 
 
 def identity(context: Context) -> Context:
@@ -106,17 +112,17 @@ def identity(context: Context) -> Context:
 # The rest serve a job of one series, whose work is split.
 
 
-def make_weights(context: Context, job: Job) -> Kept:
-    """Make its whole W, for several tasks to share."""
+def make_weights(context: Context, job: Job, kept: Kept) -> Kept:
+    """Add its whole W to what is kept, for several tasks to share."""
     with within_budget(context, [job]):
-        series = _series(_family(context, job, {}), job.family.series[0])
+        series = _series(_family(context, job, kept), job.family.series[0])
         series.rows(series.distributions[0], 0, 0)
-        return series.family.take_made()
+        return series.family.kept
 
 
 def with_weights(results: Results, weights: Kept) -> Results:
     """Send weights that `make_weights` made to the store, along with their cells."""
-    return Results(results.values, results.failures, weights)
+    return Results(results.values, results.failures, {key: W for key, W in weights.items() if key.n})
 
 
 def count(context: Context, job: Job, kept: Kept, start: int, stop: int) -> dict[str, np.ndarray]:

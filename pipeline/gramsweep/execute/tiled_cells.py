@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterable
 from functools import cache, partial
 from typing import Any
 
+from ..laws.kept import Kept
 from ..matrix.interface import TILE_PRECISION
 from ..matrix.tiled import Pool
 from ..matrix.tiles import Tiler
 from ..model.activation import Units
-from ..quantities.family import Family, Kept, Network
+from ..quantities.family import Family, Network
 from ..quantities.problem import Problem
-from ..schedule.jobs import weights_keys
+from ..schedule.jobs import inputs_keys, weights_keys
 from ..schedule.tiling import Tiled, keeps_panels
 from ..sweep.plan import CellPlan
 from .messages import Context, Results
@@ -20,15 +21,15 @@ from .tasks import evaluate_cell, make_weights
 
 def make_tiler(context: Context, unit: Tiled, cell: CellPlan, kept: Kept) -> Tiler:
     """One worker's means of making a cell's tiles. It draws the inputs and weights for itself."""
-    family = Family(context.problem, unit.job.family.d, unit.job.trial, cell.m, kept)
-    network = Network.alone(family, cell.model, cell.distribution, cell.n)
+    family = Family(context.problem, cell.inputs, unit.job.family.d, unit.job.trial, cell.m, kept)
+    network = Network.alone(family, cell.model, cell.distribution, cell.n, cell.parameters)
 
     def draw_units() -> Iterable[Units]:
         return network.series.units(cell.distribution, cell.n)
 
     units = cache(lambda: list(draw_units())) if keeps_panels(cell) else draw_units
     kernel, recipe = partial(network.kernel, units=units), (make_tiler, (context, unit, cell, kept))
-    return Tiler(family.source.points(cell.m), unit.tile_size, unit.dtype, kernel, keeps_panels(cell), recipe)
+    return Tiler(family.first_inputs(cell.m), unit.tile_size, unit.dtype, kernel, keeps_panels(cell), recipe)
 
 
 class TiledNetworks:
@@ -36,17 +37,18 @@ class TiledNetworks:
 
     def __init__(self, problem: Problem, unit: Tiled, pool: Pool, context: Any, kept: Kept) -> None:
         self._problem, self._unit, self._pool, self._context = problem, unit, pool, context
-        self._family = Family(problem, unit.job.family.d, unit.job.trial, unit.m, kept, pool)
+        self._family = Family(problem, unit.job.family.inputs, unit.job.family.d, unit.job.trial, unit.m, kept, pool)
 
     def network(self, cell: CellPlan) -> tuple[Network, Kept]:
         """A cell's network, which the pool serves until the next call; and any weights that were made for it."""
         job, family = self._unit.job.only(self._problem, [cell._replace(names=())]), self._family
         keys, made = weights_keys(self._problem, [job]), {}
-        if keys - family.kept.keys():  # on a worker, as it may mean training or a user's code
-            made = self._pool.call(make_weights, self._context, job)
+        given = {key: family.kept[key] for key in (keys | inputs_keys(self._problem, [job])) & family.kept.keys()}
+        if keys - given.keys():  # on a worker, as it may mean training or a user's code
+            given = made = self._pool.call(make_weights, self._context, job, given)
             family.kept |= made
-        self._pool.serve(make_tiler, self._context, self._unit, cell, {key: family.kept[key] for key in keys})
-        return Network.alone(family, cell.model, cell.distribution, cell.n), made
+        self._pool.serve(make_tiler, self._context, self._unit, cell, given)
+        return Network.alone(family, cell.model, cell.distribution, cell.n, cell.parameters), made
 
 
 def run_tiled(

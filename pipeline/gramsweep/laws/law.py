@@ -8,12 +8,15 @@ import numpy as np
 
 from ..model.model import PAPERS, Model
 
+Parameters = tuple[tuple[str, float], ...]  # a sweep's own keys, with their values in a cell
+
 
 class Size(NamedTuple):
     d: int
     m: int
     n: int
     model: Model = PAPERS
+    parameters: Parameters = ()
 
     @property
     def degree(self) -> int:
@@ -25,21 +28,23 @@ class Law:
     """A law without `axes` is an endless sequence of rows, and `draw(source, start, stop)` gives any stretch of it.
 
     A law with `axes` makes each W whole, as `draw(source, size)`; such weights are kept in the store.
+    So is each X of a sampler of inputs, which is `draw(rng, m, d)`.
     """
 
     name: str
     draw: Callable[..., np.ndarray]
     description: str = ""
     facts: frozenset[str] = frozenset()  # what it guarantees, from quantities/facts.py. Nothing else is assumed
-    axes: tuple[str, ...] = ()  # what a whole W depends on, besides d and the trial
+    axes: tuple[str, ...] = ()  # the axes and parameters that a whole array depends on, besides d and the trial
     # The weights whose G it has: "uniform", "matching" or "gaussian". "papers" is uniform's, in that model alone.
     limit: str = "papers"
     trial: int | None = None  # whose draws it takes, if not the cell's own
     record: dict[str, Any] = field(default_factory=dict)  # by which a store knows it
     papers_only: bool = False  # it has no meaning outside the paper's model,
     relu_only: bool = False  # or above degree 1
-    same_as: dict[str, str] = field(default_factory=dict)  # the inputs' name -> the law that it then is
-    refusal: Callable[[str, Size], str | None] | None = None  # why it cannot serve the named inputs at this size
+    only_inputs: tuple[str, ...] = ()  # or for other inputs than these
+    variants: dict[str, "Law"] = field(default_factory=dict)  # the law that it is instead, for some labels of `inputs`
+    refusal: Callable[[Size], str | None] | None = None  # why it cannot serve at this size
     seconds: Callable[[Size], float] | None = None  # rough time to make W, where that is more than a draw
     rows: np.ndarray | None = None  # a file's or an array's, which travel with it to each worker
     training: Any = None  # for trained weights, their `Training`
@@ -48,6 +53,14 @@ class Law:
     def unit_rows(self) -> bool:
         return "unit_rows" in self.facts
 
+    @property
+    def unit_inputs(self) -> bool:
+        return "unit_inputs" in self.facts
+
+    def on(self, inputs: str) -> "Law":
+        """This law of weights, as it is for the inputs of that label."""
+        return self.variants.get(inputs, self)
+
     def sphere(self, d: int) -> int | None:
         """The dimension of the sphere on which G's weights are uniform; None if they are Gaussian."""
         return None if self.limit == "gaussian" else d
@@ -55,7 +68,8 @@ class Law:
     @property
     def carried(self) -> int:
         """Bytes of data that travel with it."""
-        return (0 if self.rows is None else self.rows.nbytes) + (self.training.examples.carried if self.training else 0)
+        own = (0 if self.rows is None else self.rows.nbytes) + (self.training.examples.carried if self.training else 0)
+        return own + sum(variant.carried for variant in self.variants.values())
 
 
 def registering(

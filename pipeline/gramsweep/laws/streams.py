@@ -1,7 +1,8 @@
 """Random streams, keyed by what they are for and never by who asks or in what order."""
 
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ class Source:
     d: int
     trial: int
     inputs: Law
+    unfinished: dict[Any, Any] = field(default_factory=dict, compare=False)  # work that a law may go on with
 
     def of(self, weights: Law) -> "Source":
         """The source from which a law's networks are drawn."""
@@ -36,7 +38,7 @@ class Source:
         return rows[start - first :]
 
     def points(self, m: int) -> np.ndarray:
-        """X: the first m inputs, at unit length."""
+        """X: the first m inputs."""
         return self.inputs.draw(self, 0, m)
 
     def samples(self, purpose: str, start: int, stop: int) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from ..devices import cpu
-from ..rows import unit
+from ..rows import polar, unit
 from .diverse import diversify
 from .law import Law, Size, registering
 from .streams import BLOCK, Source
@@ -29,12 +29,6 @@ def gaussian(source: Source, start: int, stop: int) -> np.ndarray:
     return source.gaussian("weights", start, stop)
 
 
-def _matching_refusal(inputs: str, size: Size) -> str | None:
-    if inputs == "file":
-        return "is defined only for 'sphere' and 'orthant' inputs; for a file, use 'superposition'"
-    return None
-
-
 def _mixed_signs(rows: np.ndarray) -> np.ndarray:
     positive = (rows > 0) @ np.ones(rows.shape[1])
     return (positive > 0) & (positive < rows.shape[1])
@@ -45,8 +39,8 @@ def _mixed_signs(rows: np.ndarray) -> np.ndarray:
     "iid",
     "near_uniform",
     limit="matching",
-    same_as={"sphere": "uniform"},
-    refusal=_matching_refusal,
+    variants={"sphere": LAWS["uniform"]},
+    only_inputs=("sphere", "orthant"),
     papers_only=True,
     relu_only=True,
 )
@@ -67,17 +61,18 @@ def matching(source: Source, start: int, stop: int) -> np.ndarray:
     return unit(rows[start - first :])
 
 
-@law("unit_rows", "independent")
+@law("unit_rows", "independent", "drawn_from_inputs")
 def superposition(source: Source, start: int, stop: int) -> np.ndarray:
     """Draw x from the law of the inputs, or from a file's rows, then w uniformly perpendicular to it (F.4)."""
     rows, x = source.gaussian("weights", start, stop), source.samples("superposition", start, stop)
+    x = x if source.inputs.unit_inputs else polar(x)[0]
     for _ in range(2):  # the second pass brings w·x within the rounding that counts as a kink
         rows = unit(rows - np.einsum("ij,ij->i", rows, x)[:, None] * x)
     return rows
 
 
-def _up_to(limit: int) -> Callable[[str, Size], str | None]:
-    return lambda inputs, size: f"goes up to d={limit}; use 'uniform'" if size.d > limit else None
+def _up_to(limit: int) -> Callable[[Size], str | None]:
+    return lambda size: f"goes up to d={limit}; use 'uniform'" if size.d > limit else None
 
 
 @law(*_EVEN, refusal=_up_to(4096), seconds=lambda s: (s.n + s.d) * s.d * (6e-8 + 2e-10 * s.d))

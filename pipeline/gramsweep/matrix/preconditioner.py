@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import scipy
 
-from ..devices import load_backend
 from ..model.inputs import Inputs
 from ..model.kernels import Kernel
 from .davidson import Product, combined, overlaps
@@ -23,15 +22,15 @@ _LEAST = 0.05  # added where FᵀF errs, over the matrix's diagonal: on the very
 _WORTH = 2.0  # how many times too large FᵀF must be on a lot's new directions, on average
 
 
-def regress(kernel: Kernel, size: float, X: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+def regress(kernel: Kernel, size: float, whole: Inputs, neighbours: np.ndarray) -> np.ndarray:
     """Some rows of F, for a kernel whose diagonal is about `size`, once that is scaled to ½.
 
     `neighbours` lists earlier inputs, with −1 for none, and then the input itself.
     """
-    backend, values = load_backend("cpu"), np.zeros(neighbours.shape)
+    backend, values = whole.backend, np.zeros(neighbours.shape)
     for row, near in zip(values, neighbours, strict=True):
         known = near >= 0
-        inputs = Inputs(backend, X[near[known]])
+        inputs = whole.take(near[known])
         local = kernel.block(inputs, inputs)
         local.ravel()[:: len(local) + 1] += 1e-13 * size  # only so that duplicates have a row
         factor, valid = backend.cholesky(local, len(local))

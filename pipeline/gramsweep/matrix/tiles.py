@@ -27,7 +27,7 @@ class MatrixName(NamedTuple):
 
 
 class Tiler:
-    """Makes the tiles of some kernels on the unit rows X.
+    """Makes the tiles of some kernels on some inputs.
 
     `kernel(name)` gives each. The one named "guide" stands for all in the preconditioner. With `one_network`,
     they are all of one network, and what it makes of each panel is kept.
@@ -36,14 +36,15 @@ class Tiler:
 
     def __init__(
         self,
-        X: np.ndarray,
+        whole: Inputs,
         size: int,
         dtype: str,
         kernel: Callable[[str], Kernel],
         one_network: bool,
         recipe: Any = None,
     ) -> None:
-        self.X, self.size, self.dtype, self.kernel, self._one_network = X, size, dtype, cache(kernel), one_network
+        self.whole, self.size, self.dtype = whole, size, dtype
+        self.kernel, self._one_network = cache(kernel), one_network
         self._kept: dict[int, dict[Any, Any]] = {}
         self._recipe = recipe
 
@@ -52,8 +53,8 @@ class Tiler:
 
     def inputs(self, i: int) -> Inputs:
         """A panel's. They are made afresh, so that no cosines outlive their tile."""
-        rows = self.X[i * self.size : (i + 1) * self.size]
-        return Inputs(load_backend("cpu"), rows, kept=self._kept.setdefault(i, {}), one_network=self._one_network)
+        rows = slice(i * self.size, (i + 1) * self.size)
+        return self.whole.take(rows, self._kept.setdefault(i, {}), self._one_network)
 
     def tile(self, name: MatrixName, i: int, j: int) -> tuple[np.ndarray, np.ndarray]:
         """A whole tile, and its cosines, which are good only below the matrix's diagonal."""
@@ -84,7 +85,7 @@ def _lower_tiles(panels: list[int]) -> Iterator[tuple[int, int]]:
 
 def extremes_of_block(tiler: Tiler, name: MatrixName, rows: np.ndarray) -> tuple[float, float]:
     """The least and greatest eigenvalues of the block of some inputs. The whole matrix's lie outside them."""
-    block = DenseMatrix.of(tiler.kernel(name.kernel), Inputs(load_backend("cpu"), tiler.X[rows]))
+    block = DenseMatrix.of(tiler.kernel(name.kernel), tiler.whole.take(rows))
     return block.smallest() / name.unit, block.norm() / name.unit
 
 
@@ -95,7 +96,7 @@ def build_shard(tiler: Tiler, panels: list[int], name: MatrixName) -> Shard:
     """Make a shard's tiles, and find its inputs' neighbours on the way."""
     shard, size = Shard(), tiler.size
     for i in panels:
-        rows = np.arange(i * size, min((i + 1) * size, len(tiler.X)))
+        rows = np.arange(i * size, min((i + 1) * size, len(tiler.whole)))
         best, found = np.full((len(rows), NEIGHBOURS), -1.0), np.full((len(rows), NEIGHBOURS), -1)
         for j in range(i + 1):
             tile, cosines = tiler.tile(name, i, j)
@@ -129,12 +130,12 @@ def part_is_zero(tiler: Tiler, panels: list[int], kernel: str) -> bool:
 
 def map_rows(tiler: Tiler, panels: list[int], kernel: str, function: Callable[..., np.ndarray]) -> list[np.ndarray]:
     """Each block of whole rows has about as many entries as a tile."""
-    backend, size, found = load_backend("cpu"), tiler.size, []
-    everything, height = Inputs(backend, tiler.X), max(1, size * size // len(tiler.X))
+    size, found = tiler.size, []
+    everything, height = tiler.whole, max(1, size * size // len(tiler.whole))
     for i in panels:
-        bottom = min((i + 1) * size, len(tiler.X))
+        bottom = min((i + 1) * size, len(tiler.whole))
         for top in range(i * size, bottom, height):
-            rows = Inputs(backend, tiler.X[top : min(top + height, bottom)])
+            rows = everything.take(slice(top, min(top + height, bottom)))
             found.append(function(tiler.kernel(kernel).block(rows, everything), top))
     return found
 
@@ -167,7 +168,9 @@ def rounding(tiler: Tiler, shard: Shard) -> float:
 def inverse_factor(tiler: Tiler, shard: Shard, unit: float) -> dict[int, tuple[np.ndarray, np.ndarray]]:
     """For each panel, the columns and values of its rows of the preconditioner's factor."""
     guide = tiler.kernel("guide")  # a user's own kernel has no size, and is its own guide
-    return {i: (near, regress(guide, guide.size or unit / 2, tiler.X, near)) for i, near in shard.neighbours.items()}
+    return {
+        i: (near, regress(guide, guide.size or unit / 2, tiler.whole, near)) for i, near in shard.neighbours.items()
+    }
 
 
 def first_columns(tiler: Tiler, shard: Shard, start: int, stop: int) -> dict[int, np.ndarray]:

@@ -98,7 +98,7 @@ def _panels(model: Model, activation: Activation, n: int, layers: Layers, x: Inp
 
     def share(part: slice) -> list[_Panel]:
         with np.errstate(over="ignore", invalid="ignore"):  # the checks name the cause
-            terms = _terms(model, activation, n, layers, Inputs(x.backend, x.X[part], x.lengths[part]))
+            terms = _terms(model, activation, n, layers, x.take(part))
         panels = []
         for rows in _slices(part.stop - part.start, _TILE):
             some = [_Term(None if F is None else F[rows], D[rows]) for F, D in terms]

@@ -47,6 +47,12 @@ class Inputs:
         """The first m of these inputs, which share their cosines."""
         return self if m == len(self) else Inputs(self.backend, self.X[:m], self.lengths[:m], whole=self)
 
+    def take(
+        self, rows: slice | np.ndarray, kept: dict[Hashable, Any] | None = None, one_network: bool = False
+    ) -> "Inputs":
+        """Some of these inputs, which share nothing that is made of them."""
+        return Inputs(self.backend, self.X[rows], self.lengths[rows], kept, one_network)
+
     def with_bias(self, scale: float, bias: float) -> "Inputs":
         """The inputs (scale·x, bias) on the host, or scale·x alone, whose product with (w, b) is a pre-activation."""
         if not bias:

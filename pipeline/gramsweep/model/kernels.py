@@ -7,12 +7,13 @@ Those of other models are in shallow.py, deep.py and infinite.py.
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from ..devices import Array
-from ..scales import check_finite
+from ..scales import LARGEST, SMALLEST, check_finite
 from .activation import Rectifier, Units
 from .coactivation import CoactivationSum, in_parts
 from .inputs import Inputs
@@ -28,7 +29,8 @@ class Kernel:
     diagonal: Callable[[Inputs], Array] | None = None  # for a semidefinite kernel only: its values at (x_i, x_i)
     max_rank: float = math.inf
     # A matrix of at most `max_rank` rows with the same non-zero eigenvalues, in a lower triangle.
-    dual: Callable[[Inputs], Array] | None = None
+    # A second argument has a factor for each input's row and column.
+    dual: Callable[..., Array] | None = None
     # Whether a matrix that came out as zero truly is, and did not underflow.
     is_zero: Callable[[Inputs], bool] = lambda x: True
     fills_both_triangles: bool = False
@@ -98,11 +100,11 @@ def finite_kernel(
         with np.errstate(over="ignore"):  # the caller refuses it
             return sum(((S * S).sum(axis=1) for S in slopes(x)), x.backend.xp.zeros(len(x))) / n
 
-    def dual(x: Inputs) -> Array:
+    def dual(x: Inputs, factors: Any = 1.0) -> Array:
         """DDᵀ/n, where G_n = DᵀD/n and D has a row for each entry of each weight."""
         xp = x.backend.xp
         S = xp.concatenate([xp.zeros((0, len(x))), *(part.T for part in slopes(x))])
-        D = (xp.ascontiguousarray(S)[:, None, :] * xp.ascontiguousarray(x.X.T)).reshape(-1, len(x))
+        D = (xp.ascontiguousarray(S)[:, None, :] * xp.ascontiguousarray(x.X.T * factors)).reshape(-1, len(x))
         square = xp.zeros((max(len(D), 1),) * 2)
         if len(D):
             x.backend.add_outer(square, D)
@@ -118,9 +120,36 @@ def finite_kernel(
     return Kernel(block, 0.5 if rectifier.degree == 1 else None, diagonal, n * d, dual, is_zero)
 
 
-def difference_kernel(first: Kernel, second: Kernel, scale: float) -> Kernel:
-    """first − scale·second, where the two are of about the same size."""
-    assert second.size is not None
+def at_lengths(kernel: Kernel, power: int) -> Kernel:
+    """Carry a kernel of the inputs' directions to the inputs themselves. It is homogeneous of this power in each."""
+
+    def factors(x: Inputs) -> Array:
+        with np.errstate(over="ignore"):
+            lengths = x.lengths**power
+            for square in lengths.min() ** 2, lengths.max() ** 2:
+                if not SMALLEST <= square <= LARGEST:
+                    raise FloatingPointError("the inputs' lengths take the Gram matrix beyond float64; rescale them")
+        return x.backend.xp.asarray(lengths)
+
+    def block(x: Inputs, y: Inputs) -> Array:
+        values = kernel.block(x, y)
+        values *= factors(x)[:, None]
+        values *= factors(y)
+        return values
+
+    diagonal, dual = kernel.diagonal, kernel.dual
+    assert diagonal is not None
+    return replace(
+        kernel,
+        block=block,
+        size=None,
+        diagonal=lambda x: diagonal(x) * factors(x) ** 2,
+        dual=dual and (lambda x: dual(x, factors(x))),
+    )
+
+
+def difference_kernel(first: Kernel, second: Kernel, scale: float, size: float) -> Kernel:
+    """first − scale·second, where the entries of both are up to about scale·size."""
 
     def block(x: Inputs, y: Inputs) -> Array:
         difference = second.block(x, y)
@@ -128,4 +157,4 @@ def difference_kernel(first: Kernel, second: Kernel, scale: float) -> Kernel:
         difference += first.block(x, y)
         return difference
 
-    return Kernel(block, scale * second.size)
+    return Kernel(block, scale * size)

@@ -12,15 +12,15 @@ from .facts import MODEL_AXES
 from .family import Network
 from .registry import ingredient
 
-_OF_INPUTS = ("d", "trial")
-_OF_WEIGHTS = ("d", "n", "distribution", "trial")
+_OF_INPUTS = ("inputs", "d", "trial")
+_OF_WEIGHTS = ("inputs", "d", "n", "distribution", "trial")
 _of_network = partial(ingredient, axes=(*MODEL_AXES, *_OF_WEIGHTS))
 _of_gram = partial(_of_network, work=("cosines", "counts"), large=True)
 
 
 @ingredient(large=True)
 def X(source: Source, m: int) -> np.ndarray:
-    """The inputs, (m, d), at unit length."""
+    """The inputs, (m, d)."""
     return source.points(m)
 
 
@@ -55,7 +55,7 @@ def multiple(network: Network) -> float:
 
 @ingredient(axes=_OF_INPUTS, large=True)
 def cosines(network: Network, m: int) -> Matrix:
-    """XXᵀ."""
+    """Of the angles between the inputs: XXᵀ, if they have unit length."""
     return network.family.cosines(network.model).leading(m)
 
 

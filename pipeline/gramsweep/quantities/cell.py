@@ -9,6 +9,7 @@ import numpy as np
 
 from ..scales import OutOfRange, check_finite
 from .family import Network
+from .own import VariableFailed
 from .registry import QUANTITIES, Quantity, recipe
 
 
@@ -49,18 +50,18 @@ class Cell:
 
     def _compute(self, quantity: Quantity) -> Any:
         value = quantity.compute(*[self[need] for need in quantity.needs])
-        if isinstance(value, float) and math.isinf(value):
+        if isinstance(value, float) and math.isinf(value) and quantity.role != "own":
             check_finite(quantity.name, value)
         return value
 
-    def values(self, names: Iterable[str]) -> tuple[dict[str, Any], OutOfRange | None]:
-        """These quantities, less any that float64 cannot hold; and the first such error."""
+    def values(self, names: Iterable[str]) -> tuple[dict[str, Any], Exception | None]:
+        """These quantities, less any that float64 cannot hold or a user's function fails to give; and why."""
         found, first = {}, None
         with np.errstate(over="raise"):
             for name in _spectra_first(tuple(names), self._facts):
                 try:
                     found[name] = self[name]
-                except OutOfRange as error:
+                except (OutOfRange, VariableFailed) as error:
                     first = first or error.with_traceback(None)  # which would keep the matrices alive
         return found, first
 

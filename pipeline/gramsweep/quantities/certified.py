@@ -15,12 +15,13 @@ from ..matrix.interface import TILE_PRECISION, Matrix, margin
 from ..model.activation import Activation
 from ..model.model import Model
 from ..model.moments import kernel_peak
+from ..rows import polar
 from .registry import ingredient
 
 _by_factorisation = partial(ingredient, assumes={"whole_matrices"})
 
 
-@ingredient(assumes={"papers_limit"}, otherwise="mean_diagonal")
+@ingredient(assumes={"papers_limit", "unit_inputs"}, otherwise="mean_diagonal")
 def limit_diagonal(multiple: float, d: int, degree: int) -> float:
     """The mean of G's diagonal. The paper's needs no matrix."""
     return multiple * kernel_peak(d, degree)
@@ -73,7 +74,7 @@ def certified_lambda_max_limit(G: DenseMatrix, lambda_max_limit: float) -> float
     return G.certified_norm()
 
 
-@ingredient(assumes={"papers_limit"}, otherwise="frobenius_norm_limit")
+@ingredient(assumes={"papers_limit", "unit_inputs"}, otherwise="frobenius_norm_limit")
 def schur_bound(cosine_norm: float, limit_diagonal: float) -> float:
     """G is the entrywise product of two semidefinite matrices, so Schur's inequality puts its norm below this."""
     return limit_diagonal * cosine_norm
@@ -96,10 +97,20 @@ def cosine_norm(X: np.ndarray) -> float:
     return DenseMatrix.of_array(backend, square).certified_norm()
 
 
+@ingredient(assumes={"unit_inputs"}, otherwise="longest_row")
+def longest_input() -> float:
+    return 1.0
+
+
+@ingredient()
+def longest_row(X: np.ndarray) -> float:
+    return polar(X)[1].max() * (1 + margin(X.shape[1]))
+
+
 @ingredient(assumes={"unit_scale"}, otherwise="general_unit_norm")
-def unit_norm(cosine_norm: float, degree: int) -> float:
+def unit_norm(cosine_norm: float, longest_input: float, degree: int) -> float:
     """One unit's own Gram matrix has no larger norm."""
-    return degree**2 * cosine_norm
+    return (degree * longest_input ** (degree - 1)) ** 2 * cosine_norm
 
 
 @ingredient()

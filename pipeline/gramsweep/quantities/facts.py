@@ -8,6 +8,8 @@ from ..model.model import Model
 
 MODEL_AXES = Model._fields
 _OF_BOTH = (*MODEL_AXES, "distribution")
+_OF_WEIGHTS = ("inputs", "distribution")  # as a law of weights may have a variant for some inputs
+VARIES_WITH = "varies_with_"  # followed by an axis or a parameter that a whole W depends on
 
 # Each fact, with the axes along which it can change.
 FACTS: dict[str, tuple[str, ...]] = {
@@ -17,26 +19,28 @@ FACTS: dict[str, tuple[str, ...]] = {
     "network": MODEL_AXES,  # the kernel is not a user's own, so there is a G_n
     "deep": MODEL_AXES,  # there are several hidden layers, so G_n is no mean over units
     # of the inputs
-    "sphere_inputs": (),  # uniform on the sphere
-    "independent_inputs": (),  # drawn from a law, or taken from a file in random order
+    "sphere_inputs": ("inputs",),  # uniform on the sphere
+    "unit_inputs": ("inputs",),  # of length 1
+    "independent_inputs": ("inputs",),  # drawn from a built-in law, or taken from a file in random order
     # of the weights
     "unit_rows": ("distribution",),
     "free_lengths": ("distribution",),  # the opposite
-    "iid": ("distribution",),  # the rows are independent, and G is the mean of G_n at depth 1
-    "iid_uniform": ("distribution",),  # and their directions are uniform on the sphere
-    "independent": ("distribution",),  # of X, where that is drawn from a law
+    "iid": _OF_WEIGHTS,  # the rows are independent, and G is the mean of G_n at depth 1
+    "iid_uniform": _OF_WEIGHTS,  # and their directions are uniform on the sphere
+    "independent": ("distribution",),  # of X, where that is drawn from a built-in law
+    "drawn_from_inputs": ("distribution",),  # or from their law
     "own_limit": ("distribution",),  # G_n tends to G
     "near_uniform": ("distribution",),  # most rows are `uniform`'s, so the two share their counts
     "trained": ("distribution",),
-    "least_squares": ("distribution",),  # with one output and squared loss
-    "classifies": ("distribution",),  # its targets are classes, or have a teacher's sign
-    "varies_with_m": ("distribution",),
+    "least_squares": _OF_WEIGHTS,  # with one output and squared loss
+    "classifies": _OF_WEIGHTS,  # its targets are classes, or have a teacher's sign
+    "varies_with_m": _OF_WEIGHTS,
     "varies_with_degree": ("distribution",),
     # of both
     "limit": _OF_BOTH,  # there is a G
     "network_limit": _OF_BOTH,  # and it is a network's, so a function of the angle between two inputs
     "papers_limit": _OF_BOTH,  # it is a multiple of the paper's closed form
-    "power_series": _OF_BOTH,  # it is a series in the cosine, without negative terms
+    "power_series": ("inputs", *_OF_BOTH),  # it is a series in the cosine, without negative terms
     "bounded_units": _OF_BOTH,  # G_n is a mean over units, whose terms have a bounded norm
     "scaled": _OF_BOTH,  # the lengths of the weights multiply G
     "unit_scale": _OF_BOTH,  # the paper's model, with weights whose lengths are 1 or do not matter
@@ -77,7 +81,9 @@ def _of_network(model: Model, activation: Activation, weights: Law) -> set[str]:
 def facts_of(model: Model, activation: Activation | None, inputs: Law, weights: Law) -> frozenset[str]:
     """Those of a cell whose matrices are whole. With a user's own kernel there is no activation."""
     facts = {"whole_matrices", *inputs.facts, *weights.facts}
-    facts |= {f"varies_with_{axis}" for axis in weights.axes} & FACTS.keys()
+    facts |= {VARIES_WITH + axis for axis in weights.axes}
+    if inputs.axes and "drawn_from_inputs" in facts:  # a sampler's X has no prefixes
+        facts.add("varies_with_m")
     if not weights.unit_rows:
         facts.add("free_lengths")
     return frozenset(facts | (_of_network(model, activation, weights) if activation else {"limit"}))

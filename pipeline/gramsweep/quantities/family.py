@@ -1,7 +1,7 @@
 """The large arrays that cells share. Each is made on first use, so only what is asked for is computed.
 
-A `Family` has the inputs of one (d, trial). In it, a `Series` has the sums over weights that continue from one n to
-the next, and a `Network` has the matrices of one W. A `Cell` takes the leading block of those for its m.
+A `Family` has the inputs of one (inputs, d, trial). In it, a `Series` has the sums over weights that continue from
+one n to the next, and a `Network` has the matrices of one W. A `Cell` takes the leading block of those for its m.
 """
 
 from collections import deque
@@ -15,7 +15,9 @@ from typing import Any
 import numpy as np
 
 from ..devices import Array, load_backend
-from ..laws.law import Law, Size
+from ..laws.inputs import at_sample
+from ..laws.kept import Kept, KeptKey
+from ..laws.law import Law, Parameters, Size
 from ..laws.layers import biases, layers_of
 from ..laws.streams import BLOCK
 from ..laws.weights import LAWS
@@ -27,7 +29,7 @@ from ..model.activation import Rectifier, Units
 from ..model.coactivation import CoactivationSum
 from ..model.deep import deep_kernel
 from ..model.inputs import Inputs
-from ..model.kernels import Kernel, cosine_kernel, difference_kernel, finite_kernel, limit_kernel
+from ..model.kernels import Kernel, at_lengths, cosine_kernel, difference_kernel, finite_kernel, limit_kernel
 from ..model.model import Model
 from ..model.moments import kernel_peak
 from ..model.shallow import add_units, all_units, shallow_kernel
@@ -35,19 +37,27 @@ from ..rows import polar
 from ..scales import check_size, powers
 from ..theory import discrepancy
 from .facts import on_tiles
-from .problem import Problem, WeightsKey
+from .problem import Problem
 
 _DRAWN_AT_ONCE = 1 << 20  # entries of W
-Kept = dict[WeightsKey, np.ndarray]  # weights that are made whole, and kept in the store
+_TYPICAL = 64  # inputs whose entries stand for the size of a matrix
 PairKey = tuple[str, bool]  # a distribution, and whether the lengths of its weights count
 
 
 class Family:
-    """The cells of one (d, trial), up to m inputs. With a `pool`, its matrices are that pool's tiles."""
+    """The cells of one (inputs, d, trial), up to m inputs. With a `pool`, its matrices are that pool's tiles.
 
-    def __init__(self, problem: Problem, d: int, trial: int, m: int, kept: Kept, pool: Pool | None = None) -> None:
-        self.problem, self.d, self.trial, self.m, self.pool = problem, d, trial, m, pool
-        self.source = problem.source(d, trial)
+    A user's sampler of inputs has a family for each m, whose X is among those `kept`.
+    """
+
+    def __init__(
+        self, problem: Problem, inputs: str, d: int, trial: int, m: int, kept: Kept, pool: Pool | None = None
+    ) -> None:
+        self.problem, self.label, self.d, self.trial, self.m, self.pool = problem, inputs, d, trial, m, pool
+        self.source, law = problem.source(inputs, d, trial), problem.inputs[inputs]
+        self.unit_inputs = law.unit_inputs
+        if law.axes:
+            self.source = replace(self.source, inputs=at_sample(law, kept[KeptKey.of_inputs(inputs, d, trial, m)]))
         self.kept = dict(kept)  # from the store, or made here
         self.shared: dict[tuple[Any, ...], Any] = {}
         self._made: Kept = {}
@@ -58,8 +68,15 @@ class Family:
     def inputs(self, model: Model) -> Inputs:
         """They are on the device that computes this model."""
         if (device := self.problem.device_of(model)) not in self._inputs:
-            self._inputs[device] = Inputs(load_backend(device), self.source.points(self.m))
+            self._inputs[device] = self.first_inputs(self.m, device)
         return self._inputs[device]
+
+    def first_inputs(self, m: int, device: str = "cpu") -> Inputs:
+        X = self.source.points(m)
+        return Inputs(load_backend(device), X) if self.unit_inputs else Inputs(load_backend(device), *polar(X))
+
+    def limit_kernel(self, model: Model, law: Law) -> Kernel:
+        return self.problem.limit_kernel(model, law, self.d, self.unit_inputs)
 
     def matrix(self, model: Model, name: str, kernel: Kernel, m: int) -> Matrix:
         """The matrix of the kernel that `Network.kernel` gives for this name, on the first m inputs."""
@@ -78,13 +95,13 @@ class Family:
             self._limits = {model: {}}
         limits, weights = self._limits[model], self.problem.limit_name(model, law)
         if weights not in limits:
-            limits[weights] = self.matrix(model, "G_unit", self.problem.limit_kernel(model, law, self.d), self.m)
+            limits[weights] = self.matrix(model, "G_unit", self.limit_kernel(model, law), self.m)
         return limits[weights]
 
     def whole_weights(self, distribution: str, size: Size) -> np.ndarray:
-        key = self.problem.weights_key(distribution, self.trial, size)
+        key = self.problem.weights_key(self.label, distribution, self.trial, size)
         if key not in self.kept:
-            self.kept[key] = self._made[key] = self.problem.laws[distribution].draw(self.source, size)
+            self.kept[key] = self._made[key] = self.problem.law(self.label, distribution).draw(self.source, size)
         return self.kept[key]
 
     def take_made(self) -> Kept:
@@ -96,12 +113,15 @@ class Family:
 class Series:
     """One model with one distribution, or in the paper's model two, up to m inputs and n units."""
 
-    def __init__(self, family: Family, model: Model, distributions: tuple[str, ...], m: int, n: int) -> None:
+    def __init__(
+        self, family: Family, model: Model, distributions: tuple[str, ...], m: int, n: int, parameters: Parameters = ()
+    ) -> None:
         self.family, self.distributions, self.m, self.n = family, distributions, m, n
+        self.size = Size(family.d, m, n, model, parameters)
         self.model, self.activation = model, family.problem.activation(model)
         self.rectifier = Rectifier(model.degree, at_kink=family.problem.subgradient)  # in the paper's model
         self.backend = load_backend(family.problem.device_of(model))
-        self.laws = {name: family.problem.laws[name] for name in distributions}
+        self.laws = {name: family.problem.law(family.label, name) for name in distributions}
         self.sources = {name: family.source.of(law) for name, law in self.laws.items()}
         self._whole: dict[str, np.ndarray] = {}
         self._totals: tuple[int, dict[str, Array]] = (0, {})  # over so many units
@@ -116,8 +136,7 @@ class Series:
         family, law, source = self.family, self.laws[distribution], self.sources[distribution]
         if distribution not in self._whole:
             if law.axes:
-                size = Size(family.d, self.m, self.n, self.model)
-                self._whole[distribution] = family.whole_weights(distribution, size)
+                self._whole[distribution] = family.whole_weights(distribution, self.size)
             elif self.n * family.d <= _DRAWN_AT_ONCE:
                 self._whole[distribution] = law.draw(source, 0, self.n)
             else:
@@ -230,20 +249,20 @@ class Network:
         self.series, self.distribution, self.n, self.m = series, distribution, n, m
         self.family, self.law, self.model = series.family, series.laws[distribution], series.model
         family, problem = self.family, self.family.problem
-        facts = problem.facts(distribution, self.model)
+        facts = problem.facts(family.label, distribution, self.model)
         self.facts = on_tiles(facts) if family.pool else facts
         self.given = {
             **self.model._asdict(),
-            **{"d": family.d, "n": n, "distribution": distribution, "trial": family.trial},
-            **{"delta": problem.delta, "max_order": problem.max_order},
+            **{"inputs": family.label, "d": family.d, "n": n, "distribution": distribution, "trial": family.trial},
+            **{"delta": problem.delta, "max_order": problem.max_order, "parameters": series.size.parameters},
             **{"model": self.model, "sigma": series.activation, "law": self.law, "source": family.source},
         }
         self._matrices: dict[str, Matrix] = {}
 
     @staticmethod
-    def alone(family: Family, model: Model, distribution: str, n: int) -> "Network":
+    def alone(family: Family, model: Model, distribution: str, n: int, parameters: Parameters = ()) -> "Network":
         """A network that shares its sums with no other."""
-        return Network(Series(family, model, (distribution,), family.m, n), distribution, n, family.m)
+        return Network(Series(family, model, (distribution,), family.m, n, parameters), distribution, n, family.m)
 
     @property
     def W(self) -> np.ndarray:
@@ -261,6 +280,18 @@ class Network:
             check_size("G", scale * Fraction(kernel_peak(self.family.d, self.model.degree)))
         return float(scale)
 
+    def _at_lengths(self, kernel: Kernel, with_cosines: bool) -> Kernel:
+        """One of the paper's kernels, which see only the inputs' directions."""
+        power = self.model.degree if with_cosines else self.model.degree - 1
+        return kernel if self.family.unit_inputs or not power else at_lengths(kernel, power)
+
+    def _difference(self, finite: Kernel, limit: Kernel) -> Kernel:
+        size = limit.size
+        if size is None:
+            assert limit.diagonal is not None
+            size = float(np.median(limit.diagonal(self.family.first_inputs(min(self.family.m, _TYPICAL)))))
+        return difference_kernel(finite, limit, self.multiple, size)
+
     def _finite_kernel(self, units: Callable[[], Iterable[Units]] | None, with_cosines: bool = True) -> Kernel:
         # Nothing here refers to `self`: a cycle would keep the matrices until the garbage collector ran.
         series, model, d, n = self.series, self.model, self.family.d, self.n
@@ -271,7 +302,7 @@ class Network:
             return replace(deep, block=lambda x, y: total()[: len(x), : len(x)].copy()) if total else deep
         units = units or partial(series.units, self.distribution, n)
         if model.is_papers:
-            return finite_kernel(series.rectifier, d, n, units, total, with_cosines)
+            return self._at_lengths(finite_kernel(series.rectifier, d, n, units, total, with_cosines), with_cosines)
         return shallow_kernel(model, series.activation, d, n, units, total)
 
     def kernel(self, name: str, units: Callable[[], Iterable[Units]] | None = None) -> Kernel:
@@ -285,10 +316,10 @@ class Network:
             return self._finite_kernel(units)
         if name == "kernel_errors":
             limit = limit_kernel(self.family.d, self.model.degree, self.law.limit, with_cosines=False)
-            return difference_kernel(self._finite_kernel(units, with_cosines=False), limit, self.multiple)
+            return self._difference(self._finite_kernel(units, with_cosines=False), self._at_lengths(limit, False))
         law = self.law if "limit" in self.facts else LAWS["gaussian"]
-        limit = self.family.problem.limit_kernel(self.model, law, self.family.d)
-        return difference_kernel(self._finite_kernel(units), limit, self.multiple) if name == "difference" else limit
+        limit = self.family.limit_kernel(self.model, law)
+        return self._difference(self._finite_kernel(units), limit) if name == "difference" else limit
 
     def limit(self) -> Matrix:
         """G before its multiple, which the family's other networks share."""

@@ -1,36 +1,20 @@
 """The settings and data that every cell of a sweep shares."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from ..laws.inputs import INPUT_LAWS
+from ..laws.kept import KeptKey
 from ..laws.law import Law, Size
 from ..laws.streams import Source
 from ..lazy import lazy
 from ..model.activation import Activation
 from ..model.activations import built_in_activation
 from ..model.infinite import infinite_kernel
-from ..model.kernels import Kernel, limit_kernel
+from ..model.kernels import Kernel, at_lengths, limit_kernel
 from ..model.model import Model
 from ..model.own_kernel import KernelFunction, own_kernel
 from .facts import facts_of, has_papers_limit
-
-
-class WeightsKey(NamedTuple):
-    """Names a W that is made whole. Sizes that it does not depend on are 0."""
-
-    distribution: str
-    d: int
-    trial: int
-    m: int
-    n: int
-    degree: int
-
-    @staticmethod
-    def of(distribution: str, axes: Sequence[str], trial: int, size: Size) -> "WeightsKey":
-        m, n, degree = (getattr(size, axis) if axis in axes else 0 for axis in ("m", "n", "degree"))
-        return WeightsKey(distribution, size.d, trial, m, n, degree)
+from .registry import Quantity
 
 
 @dataclass(frozen=True)
@@ -38,7 +22,7 @@ class Problem:
     """Sent to each worker once."""
 
     laws: dict[str, Law]  # of the weights, by their names in the grid
-    inputs: Law = INPUT_LAWS["sphere"]
+    inputs: dict[str, Law] = field(default_factory=lambda: {"sphere": INPUT_LAWS["sphere"]})
     seed: int = 0
     delta: float = 0.05
     subgradient: float = 0.0
@@ -46,17 +30,21 @@ class Problem:
     device: str = "cpu"
     activations: dict[str, Activation] = field(default_factory=dict)  # users' own, by their names in the grid
     kernels: dict[str, KernelFunction] = field(default_factory=dict)
+    variables: tuple[Quantity, ...] = ()  # users' own
 
     @property
     def carried(self) -> int:
         """Bytes of files' data."""
-        return sum(law.carried for law in (self.inputs, *self.laws.values()))
+        return sum(law.carried for law in (*self.inputs.values(), *self.laws.values()))
 
-    def source(self, d: int, trial: int) -> Source:
-        return Source(self.seed, d, trial, self.inputs)
+    def law(self, inputs: str, distribution: str) -> Law:
+        return self.laws[distribution].on(inputs)
 
-    def weights_key(self, distribution: str, trial: int, size: Size) -> WeightsKey:
-        return WeightsKey.of(distribution, self.laws[distribution].axes, trial, size)
+    def source(self, inputs: str, d: int, trial: int) -> Source:
+        return Source(self.seed, d, trial, self.inputs[inputs])
+
+    def weights_key(self, inputs: str, distribution: str, trial: int, size: Size) -> KeptKey:
+        return KeptKey.of_weights(distribution, self.laws[distribution].axes, inputs, trial, size)
 
     def activation(self, model: Model) -> Activation | None:
         """None for a user's own kernel, which has no network."""
@@ -67,15 +55,14 @@ class Problem:
         )
 
     @lazy
-    def _facts(self) -> dict[tuple[str, Model], frozenset[str]]:
+    def _facts(self) -> dict[tuple[str, str, Model], frozenset[str]]:
         return {}
 
-    def facts(self, distribution: str, model: Model) -> frozenset[str]:
-        if (distribution, model) not in self._facts:
-            self._facts[distribution, model] = facts_of(
-                model, self.activation(model), self.inputs, self.laws[distribution]
-            )
-        return self._facts[distribution, model]
+    def facts(self, inputs: str, distribution: str, model: Model) -> frozenset[str]:
+        if (key := (inputs, distribution, model)) not in self._facts:
+            law = self.law(inputs, distribution)
+            self._facts[key] = facts_of(model, self.activation(model), self.inputs[inputs], law)
+        return self._facts[key]
 
     def limit_name(self, model: Model, law: Law) -> str:
         """The same for all laws that have one G in this model."""
@@ -88,7 +75,8 @@ class Problem:
         if (activation := self.activation(model)) is None:
             return own_kernel(model.kernel, self.kernels[model.kernel])
         if has_papers_limit(model, law):
-            return limit_kernel(d, model.degree, law.limit)
+            kernel = limit_kernel(d, model.degree, law.limit)
+            return kernel if unit_inputs else at_lengths(kernel, model.degree)
         return infinite_kernel(model, activation, law.sphere(d), unit_inputs)
 
     def device_of(self, model: Model) -> str:

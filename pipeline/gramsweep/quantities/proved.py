@@ -73,14 +73,15 @@ def series_weights(model: Model, sigma: Activation, law: Law, d: int) -> np.ndar
     return hadamard.grouped(funk_hecke.series_of(model, sigma, law.sphere(d))[1:])
 
 
-@bound("Hadamard bound", "lambda_min_limit", "lower", assumes={"power_series"})
+@bound("Hadamard bound", "lambda_min_limit", "lower", assumes={"power_series", "unit_inputs"})
 def bound_hadamard(cosine_power_sums: np.ndarray, power_weights: np.ndarray, limit_allowance: float, m: int) -> float:
     """Gershgorin's theorem on each entrywise power of XXᵀ in the kernel's series; it replaces Lemma 6. NaN for
-    matching weights, for a smooth activation with weights on the sphere, and for your own kernel."""
+    matching weights, for a smooth activation with weights on the sphere, for your own kernel, and for inputs that
+    are not normalised."""
     return max(hadamard.from_power_sums(cosine_power_sums, m, power_weights) - limit_allowance, 0.0)
 
 
-@ingredient(assumes={"network_limit"}, otherwise="closest_unlike_pair")
+@ingredient(assumes={"network_limit", "unit_inputs"}, otherwise="closest_unlike_pair")
 def closest_pair(G: Matrix) -> float:
     """The least eigenvalue of any 2×2 principal submatrix of G, whose diagonal is constant."""
     stats = G.entry_stats()
@@ -88,11 +89,11 @@ def closest_pair(G: Matrix) -> float:
 
 
 @ingredient()
-def closest_unlike_pair(G_unit: Matrix) -> float:
+def closest_unlike_pair(G_unit: Matrix, multiple: float) -> float:
     """The same, for any diagonal."""
     diagonal = np.concatenate(G_unit.map_rows(entries.numbered_diagonal))
     diagonal = diagonal[np.argsort(diagonal[:, 0]), 1]
-    return float(np.min(G_unit.map_rows(partial(entries.least_of_pairs, diagonal=diagonal))))
+    return multiple * float(np.min(G_unit.map_rows(partial(entries.least_of_pairs, diagonal=diagonal))))
 
 
 @bound("closest-pair bound", "lambda_min_limit", "upper", assumes=())

@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from ..errors import InputError, unknown
 from ..grid import AXES, Dimension, in_order
-from .facts import FACTS, MODEL_AXES
+from .facts import FACTS, MODEL_AXES, VARIES_WITH
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 DEFAULT = ("eigenvalues", "eigenvalues_limit", "lambda_min", "lambda_min_limit", "deviation")
@@ -31,7 +31,8 @@ GIVEN: dict[str, tuple[str, ...]] = {axis: (axis,) for axis in AXES} | {
     "model": MODEL_AXES,
     "sigma": MODEL_AXES,  # the `Activation`
     "law": ("distribution",),
-    "source": ("d", "trial"),
+    "source": ("inputs", "d", "trial"),
+    "parameters": (),  # the sweep's own keys, with their values. A function that takes them declares its `axes`
     "network": (),
     "width_search": (),  # in `analyze` only
 }
@@ -44,7 +45,8 @@ class Quantity:
     needs: tuple[str, ...]  # the values of its parameters
     description: str
     long_name: str = ""
-    role: Literal["stored", "analysis", "ingredient"] = "stored"  # in sweeps, in `analyze` alone, or only for others
+    # In any sweep, in `analyze` alone, only for other quantities, or in the sweeps that define it.
+    role: Literal["stored", "analysis", "ingredient", "own"] = "stored"
     along: Dimension | None = None  # for a vector, its own dimension
     dims: tuple[str, ...] = ()  # the same for `analyze`, which needs no labels
     assumes: frozenset[str] = frozenset()  # facts, without which it is not computed
@@ -65,7 +67,7 @@ class Quantity:
         described: dict[str, Any] = {"long_name": self.long_name, "description": self.description}
         if self.target:
             described |= {"target": self.target, "side": self.side, "probability": 1.0 if self.certain else 1 - delta}
-        return described
+        return described | ({"defined_by": "user"} if self.role == "own" else {})
 
 
 QUANTITIES: dict[str, Quantity] = {}
@@ -102,7 +104,7 @@ def recipe(name: str, facts: frozenset[str]) -> Recipe:
     if lacking := [need for need in needs if not need.exists]:
         return lacking[0]._replace(axes=in_order([*lacking[0].axes, *FACTS["limit"]]))
     if "n" in quantity.axes:  # and so on W, and on all that its law depends on
-        axes |= {axis for axis in AXES if f"varies_with_{axis}" in facts}
+        axes |= {fact.removeprefix(VARIES_WITH) for fact in facts if fact.startswith(VARIES_WITH)}
     steps = frozenset({name, *quantity.work}).union(*(need.steps for need in needs))
     if quantity.limit_of and "counts" in steps:
         finite = [need for need, made in zip(quantity.needs, needs, strict=True) if "counts" in made.steps]
@@ -214,24 +216,26 @@ def stored() -> dict[str, Quantity]:
     return {name: quantity for name, quantity in QUANTITIES.items() if quantity.role == "stored"}
 
 
-def select(names: Iterable[str], among: Callable[[str], bool] = lambda name: True) -> tuple[str, ...]:
+def select(
+    names: Iterable[str], among: Callable[[str], bool] = lambda name: True, own: Iterable[str] = ()
+) -> tuple[str, ...]:
     """Expand names and groups into the variables to store, with what they bring and their targets.
 
-    A group gives only those that pass `among`.
+    A group gives only those that pass `among`. `own` are a sweep's own variables, which shadow any of the same name.
     """
-    known = stored()
-    groups: dict[str, list[str]] = {"all": list(known)}
+    own = list(own)
+    known = {name: quantity for name, quantity in stored().items() if name not in own}
+    groups: dict[str, list[str]] = {"all": [*known, *own]}
     for quantity in known.values():
         if quantity.group:
             groups.setdefault(quantity.group, []).append(quantity.name)
     waiting, chosen = list[str](), set()
     for name in names:
-        if name not in known and name not in groups:
-            raise InputError(unknown("quantity", name, [*known, *groups]))
+        if name not in groups["all"] and name not in groups:
+            raise InputError(unknown("quantity", name, [*groups["all"], *groups]))
         waiting += filter(among, groups[name]) if name in groups else [name]
     while waiting:
-        quantity = known[waiting.pop()]
-        if quantity.name not in chosen:
-            chosen.add(quantity.name)
-            waiting += [*quantity.brings, *filter(None, [quantity.target])]
-    return tuple(name for name in known if name in chosen)
+        if (name := waiting.pop()) not in chosen and name in known:
+            waiting += [*known[name].brings, *filter(None, [known[name].target])]
+        chosen.add(name)
+    return tuple(name for name in groups["all"] if name in chosen)

@@ -77,7 +77,7 @@ def singular_min(lambda_min: float, n: int) -> float:
     return math.sqrt(n * lambda_min)
 
 
-@quantity("scale of G", axes=("d", "n", "trial"), requires={"limit"})
+@quantity("scale of G", axes=("inputs", "d", "n", "trial"), requires={"limit"})
 def limit_scale(multiple: float) -> float:
     """For your own or trained weights, the mean of ‖w‖^(2·degree−2), by which G is scaled. It is 1 for the built-in
     laws, and at degree 1."""

@@ -20,7 +20,7 @@ def _out_of_unit(name: str, value: float, stats: EntryStats, power: int) -> floa
 
 @quantity("coherence of the inputs")
 def coherence(cosines: Matrix, m: int) -> float:
-    """The largest |⟨x_i, x_j⟩| over i ≠ j. NaN for one input."""
+    """The largest absolute cosine between two inputs. NaN for one input."""
     stats = cosines.entry_stats()
     return min(stats.largest * stats.unit, 1.0) if m > 1 else math.nan
 

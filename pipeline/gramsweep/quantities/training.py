@@ -5,40 +5,50 @@ from functools import partial
 
 import numpy as np
 
-from ..laws.law import Law, Size
+from ..laws.law import Law, Parameters, Size
 from ..laws.streams import Source
 from ..model.model import Model
 from ..rows import polar
 from ..theory import risk
+from ..training.law import Training
 from ..training.network import Fit
 from .registry import bound, ingredient, quantity
 
 _of_training = partial(quantity, group="training", assumes={"trained"})
-_LEMMA_14 = {"least_squares", "relu"}
+_LEMMA_14 = {"least_squares", "relu", "unit_inputs"}
+
+
+@ingredient(large=True)
+def size(d: int, m: int, n: int, model: Model, parameters: Parameters) -> Size:
+    return Size(d, m, n, model, parameters)
+
+
+@ingredient(large=True)
+def training(law: Law, size: Size) -> Training:
+    """With the values that the expressions of its table have in this cell."""
+    return law.training.at(size)
 
 
 @ingredient()
-def test_count(law: Law, source: Source, m: int) -> int:
+def test_count(training: Training, source: Source, m: int) -> int:
     """How many test examples there are."""
-    return law.training.examples.test_count(source.inputs, m)
+    return training.examples.test_count(source.inputs, m)
 
 
 @ingredient()
-def largest_target(law: Law, d: int) -> float:
+def largest_target(training: Training, d: int) -> float:
     """A limit on |y| that does not depend on which examples are drawn."""
-    return law.training.examples.largest_target(d)
+    return training.examples.largest_target(d)
 
 
 @ingredient()
-def train_fit(law: Law, source: Source, W: np.ndarray, d: int, m: int, n: int, model: Model) -> Fit:
-    return law.training.fit(source, Size(d, m, n, model), W)
+def train_fit(training: Training, source: Source, W: np.ndarray, size: Size) -> Fit:
+    return training.fit(source, size, W)
 
 
 @ingredient()
-def test_fit(law: Law, source: Source, W: np.ndarray, test_count: int, d: int, m: int, n: int, model: Model) -> Fit:
-    if not test_count:
-        return Fit(math.nan, math.nan, math.nan, None)
-    return law.training.fit(source, Size(d, m, n, model), W, test=True)
+def test_fit(training: Training, source: Source, W: np.ndarray, test_count: int, size: Size) -> Fit:
+    return training.fit(source, size, W, test=True) if test_count else Fit(math.nan, math.nan, math.nan, None)
 
 
 @_of_training("training loss")
@@ -68,9 +78,10 @@ def test_error(test_fit: Fit) -> float:
 
 
 @_of_training("‖∂L/∂W‖")
-def gradient_norm(law: Law, source: Source, W: np.ndarray, d: int, m: int, n: int, model: Model) -> float:
+def gradient_norm(training: Training, source: Source, W: np.ndarray, size: Size) -> float:
     """The Frobenius norm of the gradient of train_loss, over all m inputs and without the penalty."""
-    gradient = law.training.fit(source, Size(d, m, n, model), W, gradient=True).gradient
+    gradient = training.fit(source, size, W, gradient=True).gradient
+    assert gradient is not None
     return polar(gradient.reshape(1, -1))[1].item()
 
 
@@ -92,13 +103,14 @@ def bound_train_loss(gradient_norm: float, certified_lambda_min: float, m: int, 
     "upper",
     certain=False,
     group="training",
-    assumes={"papers_model", "least_squares", "independent_inputs"},
+    assumes={"papers_model", "least_squares", "independent_inputs", "unit_inputs"},
 )
 def bound_test_loss(
     train_loss: float, weight_norm: float, largest_target: float, m: int, test_count: int, degree: int, delta: float
 ) -> float:
     """A bound on the population risk, plus the most that test_loss may stray above it, for one output, squared loss
-    and independent examples; it replaces Lemma 14. NaN for a file that is not shuffled, or without test examples."""
+    and independent examples; it replaces Lemma 14. NaN for a file that is not shuffled, for a sampler, for inputs that
+    are not normalised, and without test examples."""
     if not test_count:
         return math.nan
     return risk.sampled_risk_bound(train_loss, weight_norm, largest_target, m, test_count, degree, delta)

@@ -45,7 +45,7 @@ def linf_discrepancy_lower(directions: np.ndarray, source: Source) -> float:
     return linf.linf_lower(directions, source.rng("linf"))
 
 
-@ingredient(axes=("d", "n", "distribution", "trial"), requires={"papers_model"})
+@ingredient(axes=("inputs", "d", "n", "distribution", "trial"), requires={"papers_model"})
 def linf_certain(network: Network, d: int) -> float:
     """An upper end for L∞ that always holds. Above d=3 it is 1, for which no weight need be drawn."""
     if d > 3:

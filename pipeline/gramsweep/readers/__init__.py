@@ -14,7 +14,16 @@ from . import binary, text
 from .checks import as_rows, as_targets, refuse_misfit, refuse_zero_rows
 from .picking import Key, Request
 
-__all__ = ["Key", "as_rows", "read_rows", "read_targets", "refuse_misfit", "refuse_zero_rows"]
+__all__ = [
+    "Key",
+    "as_rows",
+    "as_targets",
+    "flat_rows",
+    "read_rows",
+    "read_targets",
+    "refuse_misfit",
+    "refuse_zero_rows",
+]
 
 _MNIST = (
     " MNIST is not shipped with gramsweep: download the four .gz files listed at"
@@ -39,8 +48,12 @@ def read_rows(path: str | os.PathLike[str], key: Key = None) -> np.ndarray:
 
     `key` names an array of a .npz or safetensors file, or columns of a table; docs/files.md has the rules.
     """
-    array = _read(Request(os.fspath(path), key, targets=False))
-    return as_rows(array.reshape(len(array), math.prod(array.shape[1:])) if array.ndim > 2 else array, str(path))
+    return flat_rows(_read(Request(os.fspath(path), key, targets=False)), str(path))
+
+
+def flat_rows(array: np.ndarray, name: str) -> np.ndarray:
+    """Check an array as a file's rows are checked. Images are flattened."""
+    return as_rows(array.reshape(len(array), math.prod(array.shape[1:])) if array.ndim > 2 else array, name)
 
 
 def read_targets(path: str | os.PathLike[str], key: Key = None) -> np.ndarray:

@@ -98,7 +98,7 @@ def counting_seconds(device: str, size: Size) -> float:
 
 
 def _network_seconds(size: Size) -> float:
-    d, m, n, model = size
+    d, m, n, model, _ = size
     is_rectifier = built_in_rectifier(model.activation)
     activating, outer_product = m * n * (3e-9 if is_rectifier else 1.5e-8), m * m * n / 4e10
     if model.depth == 1:
@@ -119,7 +119,7 @@ def deep_entries(size: Size) -> float:
 
 def deep_working_entries(size: Size) -> float:
     """And what it needs besides, on its way: its weights, and a few layers at a time."""
-    d, m, n, model = size
+    d, m, n, model, _ = size
     return (model.depth > 1) * (5 * m * n + 3 * n * d + 1024 * n + 2 * min((model.depth - 1) * n * n, HELD_ENTRIES))
 
 
@@ -133,7 +133,7 @@ def pairing_seconds(device: str, size: Size) -> float:
 def drawing_seconds(law: Law, size: Size) -> float:
     """Drawing or making W."""
     if law.training:
-        (d, m, n, _), recipe = size, law.training.recipe
+        (d, m, n, *_), recipe = size, law.training.at(size).recipe
         step = 1e-5 + n * d * 3e-10 + min(recipe.batch, m) * n * (5e-11 * d + 3e-10 * law.training.examples.outputs)
         if recipe.penalty:
             step += n * n * (4e-11 * d + 1.5e-9 * size.degree)
@@ -143,7 +143,8 @@ def drawing_seconds(law: Law, size: Size) -> float:
 
 def training_bytes(training: Training, size: Size) -> float:
     """To train or measure, beyond W: the examples in float32, a batch, and a block in float64."""
-    (d, m, n, _), examples = size, training.examples
+    training = training.at(size)
+    (d, m, n, *_), examples = size, training.examples
     teacher = 0 if examples.targets is not None else examples.teacher or d
     rows = 4 * min(training.recipe.batch, m) + 16 * BLOCK
     return (
@@ -168,6 +169,7 @@ def _physical_memory() -> int:
 
 
 _WHOLE_SPECTRUM = Cost(_spectrum, passing=1, whole_matrix=True)
+_ARRAY = Cost(_spectrum, held=1, passing=3, on_host=True, whole_matrix=True)
 _CERTIFICATE = Cost(_factorisation, passing=2, free_with_spectrum=True)
 _ENTRIES = Cost(lambda s: 1e-4 + 3e-9 * s.m**2, tile_passes=1)
 _SERIES = Cost(lambda s: 0.01 * s.model.depth, on_host=True)  # several times this, but a process does it only once
@@ -187,6 +189,9 @@ COSTS = {
     "eigenvalues": _WHOLE_SPECTRUM,
     "eigenvalues_limit": _WHOLE_SPECTRUM,
     "trace": Cost(),
+    # Users' own variables get these. They leave room for a few more of the same size.
+    "array_of_G_n": _ARRAY,
+    "array_of_G": _ARRAY,
     "lambda_max": Cost(lambda s: _products(25, s), free_with_spectrum=True, tile_passes=1, tile_products=20),
     "lambda_min": Cost(
         _inverse, held=1, free_with_spectrum=True, tile_passes=2, tile_products=220, preconditioned=True

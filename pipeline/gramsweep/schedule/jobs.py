@@ -8,9 +8,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..laws.law import Size
+from ..laws.kept import KeptKey
+from ..laws.law import Law, Size
 from ..model.model import Model
-from ..quantities.problem import Problem, WeightsKey
+from ..quantities.problem import Problem
 from ..sweep.plan import CellPlan, Plan
 from .costs import (
     Step,
@@ -35,7 +36,8 @@ class SeriesPlan:
     def largest(self, d: int, step: str | None = None) -> Size:
         """The largest m and n among the cells that take this step; zeros if none does."""
         cells = [cell for cell in self.cells if step is None or step in cell.steps]
-        return Size(d, max((c.m for c in cells), default=0), max((c.n for c in cells), default=0), self.model)
+        m, n = max((cell.m for cell in cells), default=0), max((cell.n for cell in cells), default=0)
+        return Size(d, m, n, self.model, self.cells[0].parameters)  # the cells agree on those that W depends on
 
 
 @dataclass(frozen=True)
@@ -52,16 +54,20 @@ class FamilyPlan:
     def cells(self) -> list[CellPlan]:
         return [cell for series in self.series for cell in series.cells]
 
+    @property
+    def inputs(self) -> str:
+        return self.series[0].cells[0].inputs
+
 
 class Job(NamedTuple):
     """A family's plan, for one trial."""
 
     family: FamilyPlan
     trial: int
-    base: int  # the family's flat position in the grid
 
     def position(self, cell: CellPlan) -> int:
-        return self.base + cell.offset
+        """A cell's flat position in the grid, whose last axis is the trial."""
+        return cell.offset + self.trial
 
     def only(self, problem: Problem, cells: Iterable[CellPlan]) -> "Job":
         """The same job, for other cells."""
@@ -71,19 +77,35 @@ class Job(NamedTuple):
 def jobs_of(plan: Plan) -> list[Job]:
     """The costliest come first."""
     jobs = []
-    for d, cells, bases in plan.missing:
+    for d, cells, trials in plan.missing:
         family = plan_family(plan.study.problem, d, cells)
-        jobs += [Job(family, trial, base) for trial, base in bases.items()]
+        jobs += [Job(family, trial) for trial in trials]
     return sorted(jobs, key=lambda job: -job.family.seconds)
+
+
+def law_of(problem: Problem, cell: CellPlan) -> Law:
+    return problem.law(cell.inputs, cell.distribution)
+
+
+def run_of(problem: Problem, d: int, cell: CellPlan) -> tuple[Any, ...]:
+    """The same for the cells whose weights are stages of one run of training; empty for other weights."""
+    training = law_of(problem, cell).training
+    return (cell.distribution, *training.run_key(cell.size(d))) if training else ()
 
 
 def plan_family(problem: Problem, d: int, cells: Iterable[CellPlan]) -> FamilyPlan:
     """Group cells into series. Two laws that draw mostly the same rows share one."""
-    cells = sorted(cells, key=lambda cell: (cell.model, cell.n, cell.distribution, -cell.m))
+
+    def order(cell: CellPlan) -> tuple[Any, ...]:
+        training = law_of(problem, cell).training
+        steps = training.at(cell.size(d)).recipe.steps if training else 0
+        return cell.model, cell.n, cell.distribution, -cell.m, run_of(problem, d, cell), steps
+
+    cells = sorted(cells, key=order)
     alike = sorted({cell.distribution for cell in cells if {"near_uniform", "papers_model"} <= cell.facts})[:2]
     groups: dict[tuple[Any, ...], list[CellPlan]] = defaultdict(list)
     for cell in cells:
-        weights = problem.weights_key(cell.distribution, 0, cell.size(d))
+        weights = problem.weights_key(cell.inputs, cell.distribution, 0, cell.size(d))
         groups[cell.model, None if cell.model.is_papers and cell.distribution in alike else weights].append(cell)
     series = [
         SeriesPlan(group[0].model, tuple(sorted({cell.distribution for cell in group})), group)
@@ -92,10 +114,10 @@ def plan_family(problem: Problem, d: int, cells: Iterable[CellPlan]) -> FamilyPl
     return FamilyPlan(d, series, _seconds(problem, d, series), *_memory(problem, d, series))
 
 
-def weights_keys(problem: Problem, jobs: list[Job]) -> set[WeightsKey]:
+def weights_keys(problem: Problem, jobs: list[Job]) -> set[KeptKey]:
     """The weights of these jobs that the store keeps."""
     return {
-        problem.weights_key(cell.distribution, job.trial, cell.size(job.family.d))
+        problem.weights_key(cell.inputs, cell.distribution, job.trial, cell.size(job.family.d))
         for job in jobs
         for series in job.family.series
         if problem.laws[series.distributions[0]].axes
@@ -104,20 +126,30 @@ def weights_keys(problem: Problem, jobs: list[Job]) -> set[WeightsKey]:
     }
 
 
+def inputs_keys(problem: Problem, jobs: list[Job]) -> set[KeptKey]:
+    """The inputs of these jobs that users' samplers make, and the store keeps."""
+    return {
+        KeptKey.of_inputs(job.family.inputs, job.family.d, job.trial, job.family.series[0].cells[0].m)
+        for job in jobs
+        if problem.inputs[job.family.inputs].axes
+    }
+
+
 def limit_name(problem: Problem, cell: CellPlan) -> str:
-    return problem.limit_name(cell.model, problem.laws[cell.distribution])
+    return problem.limit_name(cell.model, law_of(problem, cell))
 
 
 def occasion(problem: Problem, step: Step, cell: CellPlan) -> tuple[Any, ...]:
     """A step is done once for all the cells of a family for which this is the same."""
     if step.of_limit:
         return step.name, cell.model, cell.m, limit_name(problem, cell)
-    return step.name, "degree" in step.axes and cell.model, *(getattr(cell, axis, None) for axis in step.axes)
+    labels = cell._asdict() | dict(cell.parameters)
+    return step.name, "degree" in step.axes and cell.model, *map(labels.get, step.axes)
 
 
-def _series_seconds(problem: Problem, d: int, series: SeriesPlan) -> float:
-    """Making the weights, and the sums over them."""
-    laws = [problem.laws[name] for name in series.distributions]
+def _series_seconds(problem: Problem, d: int, series: SeriesPlan) -> tuple[float, float]:
+    """Making the weights; and the sums over them."""
+    laws = [problem.law(series.cells[0].inputs, name) for name in series.distributions]
     counted, paired = series.largest(d, "counts"), series.largest(d, "pairs")
     seconds = counting_seconds(problem.device, counted) + len(laws) * pairing_seconds(problem.device, paired)
     if series.model.depth > 1:  # no width builds on another
@@ -127,14 +159,19 @@ def _series_seconds(problem: Problem, d: int, series: SeriesPlan) -> float:
         draws = any(cell.makes_weights for cell in series.cells)
     else:
         draws = bool(counted.n or paired.n or series.largest(d, "W").n)
-    return seconds + (sum(drawing_seconds(law, series.largest(d)) for law in laws) if draws else 0)
+    return (sum(drawing_seconds(law, series.largest(d)) for law in laws) if draws else 0), seconds
 
 
 def _seconds(problem: Problem, d: int, every_series: list[SeriesPlan]) -> float:
     steps: dict[tuple[Any, ...], float] = {}
     total = 1e-3
     for series in every_series:
-        total += _series_seconds(problem, d, series)
+        making, summing = _series_seconds(problem, d, series)
+        total += summing
+        if run := run_of(problem, d, series.cells[0]):  # its longest stage includes the others
+            steps[run] = max(making, steps.get(run, 0.0))
+        else:
+            total += making
         for cell in series.cells:
             total += 2e-5 * len(cell.names)
             for step in costly_steps(cell.names, cell.facts):
@@ -142,9 +179,8 @@ def _seconds(problem: Problem, d: int, every_series: list[SeriesPlan]) -> float:
                 if step.of_limit:
                     size = size._replace(n=cell.m)  # wide enough to have full rank
                 elif step.name == "test_fit":
-                    size = size._replace(
-                        m=problem.laws[cell.distribution].training.examples.test_count(problem.inputs, cell.m)
-                    )
+                    examples = law_of(problem, cell).training.at(size).examples
+                    size = size._replace(m=examples.test_count(problem.inputs[cell.inputs], cell.m))
                 steps[occasion(problem, step, cell)] = step.cost.seconds_on(problem.device_of(cell.model), size)
     return total + sum(steps.values())
 
@@ -162,7 +198,7 @@ def _memory_on(device: str, problem: Problem, d: int, every_series: list[SeriesP
     cells = [cell for series in every_series for cell in series.cells]
     steps = {step.name: step for kind in {(c.names, c.facts) for c in cells} for step in costly_steps(*kind)}
     costs = [step.cost for step in steps.values()]
-    laws = [(problem.laws[series.distributions[0]], series.largest(d)) for series in every_series]
+    laws = [(law_of(problem, series.cells[0]), series.largest(d)) for series in every_series]
     m, n = max(series.largest(d, "cosines").m for series in every_series), max(cell.n for cell in cells)
 
     limits = max(Counter(model for model, _ in {(c.model, limit_name(problem, c)) for c in cells}).values())
@@ -171,6 +207,8 @@ def _memory_on(device: str, problem: Problem, d: int, every_series: list[SeriesP
     if matrices:
         matrices += max(cost.passing for cost in costs) + 0.15
         entries += 3 * m * d + 1500 * m
+    if problem.inputs[cells[0].inputs].axes:  # a sampler's X arrives whole
+        entries += 3 * cells[0].m * d
     if "cosine_norm" in steps or "general_unit_norm" in steps:
         entries += m * d + 3 * min(m, d) ** 2
     if "counts" in steps:

@@ -12,7 +12,7 @@ from ..quantities.problem import Problem
 from ..quantities.registry import recipe
 from ..sweep.plan import CellPlan
 from .costs import counting_seconds, pairing_seconds
-from .jobs import Job, SeriesPlan, limit_name, plan_family
+from .jobs import Job, SeriesPlan, limit_name, plan_family, run_of
 
 _PACKED_SECONDS = 1.5  # a task costs Dask 5 ms, and its results reach the store only as it ends or reports
 _PART_SECONDS = 20.0  # the most that losing a worker should cost of one long sum
@@ -131,8 +131,14 @@ def _split(problem: Problem, job: Job, slots: int, part_seconds: float, forced: 
                 cell._replace(names=rest, keeps_weights=False, makes_weights=False)
             )
 
-    units: list[Packed | Split] = []
+    runs = defaultdict(list)
     for series in plan_family(problem, d, of_weights).series if of_weights else []:
+        runs[run_of(problem, d, series.cells[0]) or id(series)].append(series)
+    units: list[Packed | Split] = []
+    for series, *later in runs.values():
+        if later:  # each stage of a run of training goes on from the one before
+            units.append(Packed([part(cell for stage in (series, *later) for cell in stage.cells)]))
+            continue
         by_n = defaultdict(list)
         for cell in series.cells:
             by_n[cell.n].append(cell)

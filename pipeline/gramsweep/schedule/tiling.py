@@ -8,6 +8,7 @@ import numpy as np
 
 from ..errors import TooLarge
 from ..quantities.facts import on_tiles
+from ..quantities.own import shown_name
 from ..quantities.problem import Problem
 from ..sweep.plan import CellPlan
 from .costs import costly_steps, deep_entries, deep_working_entries, needs_matrices, needs_whole_matrix, weaker_on_tiles
@@ -113,9 +114,9 @@ def tiled(problem: Problem, job: Job, cells: list[CellPlan], room: Room) -> Tile
 
 def _refuse_whole(cells: list[CellPlan], needed: float, room: Room) -> None:
     """Refuse what only a whole matrix can give."""
-    whole = {name: None for cell in cells for name in cell.names if needs_whole_matrix(name, cell.facts)}
+    whole = {shown_name(name): None for cell in cells for name in cell.names if needs_whole_matrix(name, cell.facts)}
     if whole:
-        rest = list({name: None for cell in cells for name in cell.names if name not in whole})
+        rest = list({name: None for cell in cells for name in map(shown_name, cell.names) if name not in whole})
         raise TooLarge(
             f"at m={cells[0].m:,}, {', '.join(whole)} would need {needed / 1e9:,.2f} GB on one worker, and each can use"
             f" {room.dense / 1e9:,.2f} GB. Lower m, {room.remedy}, or use a store without them, whose matrices can be"

@@ -7,19 +7,20 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from ..errors import InputError
-from ..grid import AXES, DECLARED, FIRST_AXES, STANDARD_DIMENSIONS, Coordinate, Dimension, Grid
+from ..grid import FIRST_AXES, STANDARD_DIMENSIONS, Coordinate, Dimension, Grid, declared
 from ..lazy import lazy
 from .chunks import Chunked
 
-FORMAT_VERSION = 2  # the latest. A store that format 1 can describe is written in that
+FORMAT_VERSION = 3  # the latest. A store is written in the earliest format that can describe it
 PENDING, DONE, FAILED = 0, 1, 2
 _CHUNK_ENTRIES = 1 << 18
+INPUT_SETTINGS = "inputs", "inputs_shuffle", "inputs_checksum"  # of a store in which `inputs` is no axis
 _STATUS = {"long_name": "cell status", "description": "0 pending, 1 done, 2 failed."}
 
 
 @dataclass(frozen=True)
 class Variable:
-    axes: list[str]  # in the order of AXES
+    axes: list[str]  # its dimensions, in the grid's order
     along: str | None
     attributes: dict[str, Any]
 
@@ -28,16 +29,29 @@ class Variable:
 class Layout:
     settings: dict[str, Any]  # fixed for the store's life; numbers and strings
     distributions: dict[str, dict[str, Any]]  # what each name means
-    axes: dict[str, list[Any]]  # those that a sweep has named, in the order of AXES
+    axes: dict[str, list[Any]]  # the dimensions that a sweep has named, in the grid's order
     variables: dict[str, Variable]
     generation: int = 0  # how often the layout has changed
     chunks: dict[str, list[list[int]]] = field(default_factory=dict)  # every chunk shape each array has had
     dimensions: dict[str, Dimension] = field(default_factory=dict)  # that its vectors lie along
     functions: dict[str, str] = field(default_factory=dict)  # digests of users' own, by keys such as "kernels.mine"
+    datasets: dict[str, dict[str, Any]] = field(default_factory=dict)  # what each label of `inputs` means, in order
+    expressions: dict[str, str] = field(default_factory=dict)  # of the derived keys
+    left_alone: list[str] = field(default_factory=list)  # users' variables that the latest sweep did not define
 
     @lazy
     def grid(self) -> Grid:
-        return Grid(self.axes)
+        return Grid(self.axes, self.expressions, next(iter(self.datasets)))
+
+    @property
+    def own_variables(self) -> list[str]:
+        """Those that are users' functions."""
+        return [name for name in self.variables if f"variables.{name}" in self.functions]
+
+    @property
+    def active_variables(self) -> dict[str, Variable]:
+        """Those that a cell must have to be done."""
+        return {name: variable for name, variable in self.variables.items() if name not in self.left_alone}
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -47,14 +61,13 @@ class Layout:
         return self.grid.coordinates(self.dimensions.values(), self.settings, self.distributions)
 
     def _scalar_axes(self) -> list[str]:
-        return [name for name, labels in self.axes.items() if DECLARED[name].optional and len(labels) == 1]
+        return [name for name, labels in self.axes.items() if declared(name).optional and len(labels) == 1]
 
     def _frames(self) -> dict[str, tuple[list[str], list[int], str, dict[str, Any]]]:
         """Each array's dimensions, shape, type and attributes. An axis counts even while it is a scalar."""
         coordinates, found = self.coordinates(), {}
-        for name, (dims, values, long_name, description) in coordinates.items():
-            dtype = "string" if values.dtype == object else values.dtype.name
-            found[name] = dims, dtype, {"long_name": long_name, "description": description}
+        for name, (dims, values, attributes) in coordinates.items():
+            found[name] = dims, "string" if values.dtype == object else values.dtype.name, attributes
         found["status"] = list(self.axes), "int8", _STATUS
         for name, variable in self.variables.items():
             found[name] = variable.axes + ([variable.along] if variable.along else []), "float64", variable.attributes
@@ -81,14 +94,22 @@ class Layout:
         """This layout joined to an old one; the old one itself if that already covers it, unless told to `renew`."""
         joined, before = self, {}
         if old:
+            grid, functions = old.grid.joined(self.grid), old.functions | self.functions
+            renewed = {
+                name: variable
+                for name, variable in self.variables.items()
+                if name in self.own_variables or _adds_to(variable, old.variables.get(name))
+            }
             joined = replace(
                 old,
-                axes=old.grid.joined(self.grid).named,
-                variables=old.variables
-                | {k: v for k, v in self.variables.items() if _adds_to(v, old.variables.get(k))},
-                distributions=self.distributions | old.distributions,
+                axes=grid.named,
+                variables=old.variables | renewed,
+                distributions=merged(old.distributions, self.distributions),
                 dimensions=self.dimensions | old.dimensions,
-                functions=old.functions | self.functions,
+                functions=functions,
+                datasets=merged(old.datasets, self.datasets),
+                expressions=grid.derived,
+                left_alone=[name for name in old.own_variables if f"variables.{name}" not in self.functions],
             )
             if joined == old and not renew:
                 return old
@@ -97,26 +118,41 @@ class Layout:
         for name, (dims, shape, *_) in joined._frames().items():
             used = joined.chunks.get(name, [])
             same = name in before and before[name][:2] == (dims, shape)
-            chunks[name] = used if same else [*used, _chunk_shape(dims, shape, used)]
+            chunks[name] = used if same else [*used, _chunk_shape(dims, shape, list(joined.axes), used)]
         return replace(joined, chunks=chunks)
+
+    def _input_settings(self) -> dict[str, Any]:
+        if "inputs" in self.axes:
+            return {}
+        ((label, record),) = self.datasets.items()
+        if "checksum" not in record:
+            return {"inputs": label}
+        return {"inputs": label, "inputs_shuffle": int(record["shuffle"]), "inputs_checksum": record["checksum"]}
 
     def root_document(self, attributes: dict[str, Any]) -> dict[str, Any]:
         """The root `zarr.json`. Writing it is what commits a layout."""
-        record = asdict(self)
-        dimensions = [
-            dimension for dimension in record.pop("dimensions").values() if dimension not in STANDARD_DIMENSIONS
-        ]
-        extras = {"dimensions": dimensions, "functions": record.pop("functions")}
+        settings = self.settings | self._input_settings()
+        record = asdict(self) | {"settings": settings}
+        extras = {key: record.pop(key) for key in ("dimensions", "functions", "datasets", "expressions", "left_alone")}
+        extras["dimensions"] = [found for found in extras["dimensions"].values() if found not in STANDARD_DIMENSIONS]
+        if self.datasets == _implied_datasets(settings, self.axes):
+            del extras["datasets"]
         text = json.dumps(record | {key: value for key, value in extras.items() if value})
+        if extras.get("datasets") or self.expressions or self.grid.parameters or self.own_variables:
+            version = 3
+        else:
+            version = 1 if tuple(self.axes) == FIRST_AXES and not self.functions else 2
         not_indexes = sorted(name for name, coordinate in self.coordinates().items() if coordinate.dims != [name])
         ours = {
-            **self.settings,
+            **settings,
             "distributions": json.dumps(self.distributions),
+            **({"datasets": json.dumps(self.datasets)} if "datasets" in extras else {}),
             "coordinates": " ".join(not_indexes + self._scalar_axes()),
-            "format_version": 1 if tuple(self.axes) == FIRST_AXES and not self.functions else FORMAT_VERSION,
+            "format_version": version,
             "layout": text,
             "layout_sha256": hashlib.sha256(text.encode()).hexdigest(),
         }
+        attributes = {key: value for key, value in attributes.items() if key not in INPUT_SETTINGS}
         metadata = {name: array.document() for name, array in self.arrays().items()}
         return {
             "zarr_format": 3,
@@ -138,16 +174,36 @@ class Layout:
         variables = {name: Variable(**fields) for name, fields in record["variables"].items()}
         known = [*STANDARD_DIMENSIONS, *map(Dimension._make, record.get("dimensions", []))]
         used = {variable.along for variable in variables.values()}
-        return Layout(**record | {"variables": variables, "dimensions": {d.name: d for d in known if d.name in used}})
+        record |= {
+            "settings": {key: value for key, value in record["settings"].items() if key not in INPUT_SETTINGS},
+            "variables": variables,
+            "dimensions": {found.name: found for found in known if found.name in used},
+            "datasets": record.get("datasets") or _implied_datasets(record["settings"], record["axes"]),
+        }
+        return Layout(**record)
+
+
+def _implied_datasets(settings: dict[str, Any], axes: dict[str, list[Any]]) -> dict[str, dict[str, Any]]:
+    """The inputs of a store of format 1 or 2, which its settings describe."""
+    if settings.get("inputs") == "file":
+        record = {"checksum": settings["inputs_checksum"], "shuffle": bool(settings["inputs_shuffle"])}
+        return {"file": record | {"d": axes["d"][0]}}
+    return {settings["inputs"]: {}} if settings.get("inputs") in ("sphere", "orthant") else {}
+
+
+def merged(old: dict[str, dict[str, Any]], new: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """Records by label. A later sweep may tell more of one, but changes nothing that is known."""
+    return {label: new.get(label, {}) | old.get(label, {}) for label in old | new}
 
 
 def _adds_to(variable: Variable, stored: Variable | None) -> bool:
     return stored is None or {*variable.axes} > {*stored.axes}
 
 
-def _chunk_shape(dims: list[str], shape: list[int], used: list[list[int]]) -> list[int]:
+def _chunk_shape(dims: list[str], shape: list[int], cut: list[str], used: list[list[int]]) -> list[int]:
+    """A vector's own dimension is not among those that may be `cut`."""
     chunk = list(shape)
-    for dim in sorted(AXES, key=lambda axis: DECLARED[axis].finishes):
+    for dim in sorted(cut, key=lambda axis: declared(axis).finishes):
         if dim in dims and math.prod(chunk) > _CHUNK_ENTRIES:
             at = dims.index(dim)
             chunk[at] = max(1, chunk[at] * _CHUNK_ENTRIES // math.prod(chunk))

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from ..grid import AXES, anywhere
 from .chunks import compress, decompress
 from .layout import DONE, Layout
 
@@ -31,18 +30,19 @@ class Ledger:
         """Where a variable has a value that is in no doubt."""
         if name not in self.owed:
             return self.present[name]
-        return self.present[name] & ~anywhere(self.owed[name], self.layout.variables[name].axes)
+        return self.present[name] & ~self.layout.grid.anywhere(self.owed[name], self.layout.variables[name].axes)
 
     def done(self) -> np.ndarray:
         """Each cell's status, if none had failed."""
         status = np.full(self.layout.shape, DONE, np.int8)
-        for name in self.present:
+        for name in self.layout.active_variables:
             status *= self.held(name)
         return status
 
     def owing(self) -> np.ndarray:
         """The cells that are owed some value."""
-        return reduce(np.logical_or, self.owed.values(), np.zeros(self.layout.shape, bool))
+        masks = [mask for name, mask in self.owed.items() if name not in self.layout.left_alone]
+        return reduce(np.logical_or, masks, np.zeros(self.layout.shape, bool))
 
     def owe(self, name: str, cells: np.ndarray) -> None:
         if cells.any():
@@ -57,7 +57,7 @@ class Ledger:
     def record(self, name: str, places: tuple[np.ndarray, ...]) -> None:
         """Note values that were just written or confirmed, by their positions on the variable's own axes."""
         own = dict(zip(self.layout.variables[name].axes, places, strict=True))
-        at = tuple(own.get(axis, slice(None)) for axis in AXES)
+        at = tuple(own.get(axis, slice(None)) for axis in self.layout.grid.axes)
         self.present[name][at] = True
         if name in self.owed:
             self.owed[name][at] = False
@@ -71,8 +71,8 @@ class Ledger:
 
     @staticmethod
     def empty(layout: Layout) -> "Ledger":
-        nowhere = np.zeros(layout.shape, bool)
-        return Ledger(layout, {name: anywhere(nowhere, variable.axes) for name, variable in layout.variables.items()})
+        nowhere, variables = np.zeros(layout.shape, bool), layout.variables
+        return Ledger(layout, {name: layout.grid.anywhere(nowhere, variables[name].axes) for name in variables})
 
 
 def encode_masks(masks: Masks) -> str:

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property, partial, reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,7 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..errors import InputError
-from ..grid import AXES, STANDARD_COORDINATES, anywhere, cell_of_key
+from ..grid import STANDARD_COORDINATES, Grid, Index
+from ..laws.kept import KeptKey
 from .bucket import Bucket
 from .chunks import decompress, present
 from .folder import Folder
@@ -26,22 +28,16 @@ FAILURES = f"{PRIVATE}/failures.json.zst"
 PRESENT = f"{PRIVATE}/present.json.zst"
 _WEIGHTS = f"{PRIVATE}/weights"
 _OF_THE_LOCK = {"lock", "holder", "staging", "leases"}
-Labels = tuple[Any, ...]  # a cell's value on each of AXES
-Index = tuple[int, ...]  # of a chunk
+Failures = dict[Index, str]  # the reason for each cell, by its position in the grid
 
 
 def locate(store: str | os.PathLike[str]) -> Location:
     return Bucket(store) if isinstance(store, str) and "://" in store else Folder(store)
 
 
-def weights_file(key: tuple[Any, ...]) -> str:
-    return f"{_WEIGHTS}/{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]}.npy.zst"
-
-
-def failures_in(layout: Layout, failures: dict[Labels, str]) -> dict[Labels, str]:
-    """The failures of cells that a layout has. Those from before it had widths are of none, and count as pending."""
-    known = [{*layout.grid.labels[axis]} for axis in AXES]
-    return {cell: reason for cell, reason in failures.items() if all(map(set.__contains__, known, cell))}
+def failures_in(grid: Grid, keyed: Iterable[tuple[list[Any], str]]) -> Failures:
+    """Place failures by their cells' keys. One that has no place counts as pending."""
+    return {index: reason for key, reason in keyed if (index := grid.index(key)) is not None}
 
 
 def _never_committed(location: Location, names: list[str]) -> bool:
@@ -168,7 +164,7 @@ class Store:
         if record.get("layout") != self.root["attributes"]["layout_sha256"]:
             return {}
         masks = decode_masks(record["present"], self.layout.shape)
-        return {name: anywhere(mask, self.layout.variables[name].axes) for name, mask in masks.items()}
+        return {name: self.layout.grid.anywhere(mask, self.layout.variables[name].axes) for name, mask in masks.items()}
 
     @cached_property
     def survey(self) -> Survey:
@@ -185,8 +181,8 @@ class Store:
         ledger, lost = Ledger.empty(self.layout), {}
         ledger.owed = dict(self._owed)
         for name, variable in self.layout.variables.items():
-            had = done | (begun & recorded.get(name, False))
-            listed, vouched = set(self.location.names(name)), anywhere(had, variable.axes)
+            had = (done & (name not in self.layout.left_alone)) | (begun & recorded.get(name, False))
+            listed, vouched = set(self.location.names(name)), self.layout.grid.anywhere(had, variable.axes)
             for index in self.arrays[name].indices():
                 try:
                     chunk = self._found(name, index, listed, self._part(name, index, vouched))
@@ -206,38 +202,40 @@ class Store:
     def withdraw(self, name: str, cells: np.ndarray) -> None:
         """Stop showing these values, and owe them. A writer then leaves them behind, in a new generation."""
         if cells.any():
-            self.ledger.present[name] = self.ledger.present[name] & ~anywhere(cells, self.layout.variables[name].axes)
+            places = self.layout.grid.anywhere(cells, self.layout.variables[name].axes)
+            self.ledger.present[name] = self.ledger.present[name] & ~places
             self.ledger.owe(name, cells)
             self.has_withdrawn = True
 
     @cached_property
-    def failures(self) -> dict[Labels, str]:
+    def failures(self) -> Failures:
         """Why each failed cell failed. If that record is damaged, they count as pending."""
-        recorded = {cell_of_key(key): reason for reason, keys in self._private(FAILURES).items() for key in keys}
-        return failures_in(self.layout, recorded)
-
-    def failed(self) -> dict[Labels, Index]:
-        """The position of each cell whose failure is recorded."""
-        if not self.failures:
-            return {}
-        places = [{label: i for i, label in enumerate(self.layout.grid.labels[axis])} for axis in AXES]
-        return {cell: tuple(map(dict.__getitem__, places, cell)) for cell in self.failures}
+        recorded = self._private(FAILURES).items()
+        return failures_in(self.layout.grid, ((key, reason) for reason, keys in recorded for key in keys))
 
     def status(self) -> np.ndarray:
         """Each cell's status, from the values that are really there."""
         status = self.ledger.done()
-        for at in self.failed().values():
+        for at in self.failures:
             status[at] = status[at] or FAILED
         return status
 
     @cached_property
     def kept(self) -> set[str]:
-        """The files of weights."""
+        """The files of kept arrays."""
         return {f"{_WEIGHTS}/{name}" for name in self.location.names(_WEIGHTS)}
 
-    def weights(self, key: tuple[Any, ...]) -> np.ndarray | None:
-        """Weights that were kept, or None."""
-        file = weights_file(key)
+    def file_of(self, key: KeptKey) -> str:
+        digest = hashlib.sha256(json.dumps(key.filed(self.layout.grid.inputs)).encode()).hexdigest()
+        return f"{_WEIGHTS}/{digest[:32]}.npy.zst"
+
+    def keeps(self, key: KeptKey) -> bool:
+        """Whether it lists an array."""
+        return self.file_of(key) in self.kept
+
+    def array(self, key: KeptKey) -> np.ndarray | None:
+        """An array that was kept, or None."""
+        file = self.file_of(key)
         try:
             data = self.location.fetch(file, decompress, expected=file in self.kept)
         except Damaged:

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..grid import AXES, anywhere, cell_key
+from ..grid import STANDARD_COORDINATES
+from ..laws.kept import KeptKey
 from .chunks import Chunked, compress, marked, present
 from .layout import DONE, Layout
 from .ledger import Ledger, encode_masks
 from .location import PRIVATE, Location
-from .reader import FAILURES, PRESENT, Store, failures_in, weights_file
+from .reader import FAILURES, PRESENT, Store, failures_in
 
 PRECISION = 1e-12  # to which values agree however the work is split, as a fraction of their size
 # Given a variable and flat positions of the grid: a size that its values' errors go by, even where they are smaller.
@@ -33,17 +34,17 @@ def _carry(old: Store, layout: Layout, array: Chunked, meaningful: np.ndarray) -
     Along an axis that it was not stored over, its values hold for each label that the old grid had, except in cells
     that are not `meaningful`.
     """
-    stored = old.arrays[array.name]
+    stored, axes = old.arrays[array.name], layout.grid.axes
     sizes, steps = dict(zip(stored.dims, stored.shape, strict=True)), dict(zip(stored.dims, stored.chunk, strict=True))
     places = [
-        old.layout.grid.positions_in(layout.grid, dim) if dim in AXES else np.arange(sizes[dim]) for dim in array.dims
+        old.layout.grid.positions_in(layout.grid, dim) if dim in axes else np.arange(sizes[dim]) for dim in array.dims
     ]
     shape = [len(place) for place in places]
     source = replace(stored, dims=array.dims, shape=shape, chunk=list(map(steps.get, array.dims, shape)))
     added = tuple(i for i, dim in enumerate(array.dims) if dim not in sizes)
-    others = tuple(i for i, axis in enumerate(AXES) if axis not in array.dims)
+    others = tuple(i for i, axis in enumerate(axes) if axis not in array.dims)
     applies = np.asarray(np.broadcast_to(meaningful, layout.shape).any(others))
-    applies = np.broadcast_to(applies if array.dims[-1] in AXES else applies[..., None], array.shape)
+    applies = np.broadcast_to(applies if array.dims[-1] in axes else applies[..., None], array.shape)
 
     def old_chunk(index: tuple[int, ...]) -> np.ndarray:
         chunk = old.chunk(array.name, tuple(np.delete(index, added).tolist()))
@@ -105,7 +106,8 @@ class Writer:
         self._attributes.pop("owed", None)
         self._ledger = old.ledger.grown(layout) if old else Ledger.empty(layout)
         self.store = Store(location, layout, self._root())
-        self.store.ledger, self.store.failures = self._ledger, failures_in(layout, old.failures if old else {})
+        keyed = [(old.layout.grid.key(at), reason) for at, reason in old.failures.items()] if old else []
+        self.store.ledger, self.store.failures = self._ledger, failures_in(layout.grid, keyed)
         self.corrected: Counter[str] = Counter()
         self._waiting: dict[str, list[_Part]] = defaultdict(list)
         self._saved_failures = dict(self.store.failures)
@@ -116,8 +118,12 @@ class Writer:
             location.delete(old.survey.damaged)
         else:
             self._prepare(old, np.ones((), bool) if meaningful is None else meaningful)
-            self._replace(self._status_chunks() | layout.coordinate_chunks())
+            chunks = self._status_chunks() | layout.coordinate_chunks()
+            # A folder without a root is taken for an unborn store only if all the names in it are standard.
+            early = {key for key in chunks if old or key.partition("/")[0] in {*STANDARD_COORDINATES, "status"}}
+            self._replace({key: chunks[key] for key in early})
             self._commit(None)
+            self._replace({key: data for key, data in chunks.items() if key not in early})
         # For readers that ignore consolidated metadata.
         documents = {f"{k}/zarr.json": v for k, v in self.store.root["consolidated_metadata"]["metadata"].items()}
         documents[f"{PRIVATE}/zarr.json"] = {"zarr_format": 3, "node_type": "group"}
@@ -145,9 +151,7 @@ class Writer:
 
     def forget_failures(self, cells: np.ndarray) -> None:
         """Make these cells pending again, as they are about to be retried."""
-        for labels, at in self.store.failed().items():
-            if cells[at]:
-                del self.store.failures[labels]
+        self.store.failures = {at: reason for at, reason in self.store.failures.items() if not cells[at]}
 
     def _status_chunks(self) -> dict[str, bytes]:
         array = self.store.arrays["status"]
@@ -165,22 +169,21 @@ class Writer:
         return all(self._ledger.holds(name, at) for name in names)
 
     def fail(self, cell: int, reason: str) -> None:
-        at = np.unravel_index(cell, self.layout.shape)
-        self.store.failures[tuple(self.layout.grid.cell(at).values())] = reason
+        self.store.failures[tuple(map(int, np.unravel_index(cell, self.layout.shape)))] = reason
 
-    def keep(self, key: tuple[Any, ...], W: np.ndarray) -> None:
-        if (file := weights_file(key)) not in self.store.kept:
+    def keep(self, key: KeptKey, array: np.ndarray) -> None:
+        if (file := self.store.file_of(key)) not in self.store.kept:
             buffer = io.BytesIO()
-            np.save(buffer, W)
+            np.save(buffer, array)
             self.location.write({file: compress(buffer.getvalue())})
             self.store.kept.add(file)
 
     def copy_shared(self, name: str, axes: Sequence[str], wanted: np.ndarray, among: np.ndarray) -> None:
         """Copy a scalar, among some cells, to the wanted ones that differ only off these axes from one that has it."""
-        held = self._ledger.held(name) & among
-        cells = np.flatnonzero(wanted & among & ~held & anywhere(held, axes))
+        grid, held = self.layout.grid, self._ledger.held(name) & among
+        cells = np.flatnonzero(wanted & among & ~held & grid.anywhere(held, axes))
         if len(cells):
-            free = tuple(i for i, axis in enumerate(AXES) if axis not in axes)
+            free = tuple(i for i, axis in enumerate(grid.axes) if axis not in grid.dimensions(axes))
             known = np.fmax.reduce(np.where(held, self.store.scalars(name), np.nan), free, keepdims=True)
             self.put(name, cells, np.broadcast_to(known, held.shape).ravel()[cells])
 
@@ -202,8 +205,8 @@ class Writer:
             self.forget_failures(self._ledger.done() == DONE)
         if self.store.failures != self._saved_failures:
             by_reason = defaultdict(list)
-            for labels, reason in self.store.failures.items():
-                by_reason[reason].append(cell_key(labels))
+            for at, reason in self.store.failures.items():
+                by_reason[reason].append(self.layout.grid.key(at))
             self.location.write({FAILURES: compress(json.dumps(by_reason).encode())})
             self._saved_failures = dict(self.store.failures)
         self._replace(self._status_chunks())
@@ -214,7 +217,7 @@ class Writer:
         cells = np.concatenate([part.cells for part in parts])
         precision = np.repeat([part.precision for part in parts], [len(part.cells) for part in parts])
         labels = np.unravel_index(cells, self.layout.shape)
-        at = np.array([labels[AXES.index(axis)] for axis in variable.axes])
+        at = np.array([labels[self.layout.grid.axes.index(axis)] for axis in variable.axes])
         held = self._ledger.held(name)
         values: Any
         if variable.along:

@@ -4,24 +4,25 @@ A value whose definition has changed is withdrawn. One that is only in doubt sta
 overwritten only if it differs. The store owes both kinds, so an interrupted run loses track of neither.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..grid import along, anywhere
+from ..grid import Grid, along
+from ..laws.kept import KeptKey
 from ..laws.law import Size
 from ..model.model import Model
 from ..model.moments import kernel_peak
 from ..quantities import QUANTITIES
 from ..quantities.facts import EVERY_FACT, USUAL_FACTS
-from ..quantities.problem import WeightsKey
 from ..quantities.registry import recipe, stored
 from ..store.layout import FAILED, Layout
-from ..store.reader import Store, weights_file
+from ..store.reader import Store
 from ..store.writer import Writer
+from .laws import axes_in
 from .models import meaningful
 
 # Raise this whenever a stored number would change by more than rounding, and say which in a function like `_since_1`.
@@ -52,7 +53,7 @@ def _peaks(layout: Layout) -> np.ndarray:
 
 def _since_1(store: Store) -> Iterator[Correction]:
     """What gramsweep 0.1.0 got wrong. CHANGELOG.md tells users the same."""
-    layout, inputs = store.layout, store.layout.settings["inputs"]
+    layout, inputs = store.layout, store.layout.grid.inputs
     law, degree, scaled = layout.grid["distribution"], layout.grid["degree"], _scaled(layout)
     of_gram = tuple(name for name in stored() if "counts" in recipe(name, EVERY_FACT).steps)
     of_weights = tuple(name for name in stored() if "n" in recipe(name, EVERY_FACT).axes)
@@ -104,49 +105,75 @@ def _since_1(store: Store) -> Iterator[Correction]:
     yield Correction("R was not the one that training minimises", ("regularizer",), scaled, True)
 
 
+def weights_key(layout: Layout, cell: dict[str, Any]) -> KeptKey:
+    """That of a cell with these labels, whose W is made whole."""
+    name, parameters = cell["distribution"], tuple((key, cell[key]) for key in layout.grid.parameters)
+    size = Size(cell["d"], cell["m"], cell["n"], Model(degree=cell["degree"]), parameters)
+    return KeptKey.of_weights(name, axes_in(layout.distributions[name]), cell["inputs"], cell["trial"], size)
+
+
+def _without(
+    store: Store, grid: Grid, among: np.ndarray, axes: list[str], key_of: Callable[..., KeptKey], confirm: bool
+) -> np.ndarray:
+    """Those of these cells whose array, which depends on these axes, a store does not list."""
+    cells = grid.anywhere(among, axes)
+    keys = map(key_of, grid.cells(cells))
+    cells[cells] = [not (store.keeps(key) or (confirm and store.array(key) is not None)) for key in keys]
+    return cells & among
+
+
 def without_weights(store: Store, layout: Layout, among: np.ndarray, confirm: bool = False) -> np.ndarray:
     """Those of these cells whose weights a store should keep, and does not list. `confirm` tries to read them too."""
-    absent = np.zeros(layout.shape, bool)
-    for name, record in zip(layout.axes["distribution"], _records(layout), strict=True):
-        if record["axes"]:
-            own = among & ("n" in layout.axes) & (layout.grid["distribution"] == name)
-            cells = anywhere(own, ["distribution", "d", "trial", *record["axes"]])
-            for at in np.argwhere(cells).tolist():
-                label = layout.grid.cell(at)
-                key = WeightsKey.of(
-                    name,
-                    record["axes"],
-                    label["trial"],
-                    Size(label["d"], label["m"], label["n"], Model(degree=label["degree"])),
-                )
-                is_kept = weights_file(key) in store.kept or (confirm and store.weights(key) is not None)
-                cells[tuple(at)] = not is_kept
-            absent |= cells & among
+    grid, absent = layout.grid, np.zeros(layout.shape, bool)
+    for name, record in layout.distributions.items():
+        if record["axes"] and grid.has("n"):
+            cells, axes = among & (grid["distribution"] == name), ["distribution", "d", "trial", *axes_in(record)]
+            absent |= _without(store, grid, cells, axes, partial(weights_key, layout), confirm)
     return absent
 
 
-def _of_lost_weights(store: Store) -> Iterator[Correction]:
-    """Weights that are made again may differ, so the values that came from the lost ones are in doubt."""
+def without_inputs(store: Store, layout: Layout, among: np.ndarray, confirm: bool = False) -> np.ndarray:
+    """The same, for the inputs that users' samplers make."""
+    grid, axes = layout.grid, ["inputs", "d", "trial", "m"]
+    sampled = along("inputs", ["sampler" in record for record in layout.datasets.values()])
+    return _without(store, grid, among & sampled, axes, lambda cell: KeptKey.of_inputs(*map(cell.get, axes)), confirm)
+
+
+def _of_lost_arrays(store: Store) -> Iterator[Correction]:
+    """Weights and inputs that are made again may differ, so the values that came from the lost ones are in doubt."""
     layout, present = store.layout, store.ledger.present
+
+    def doubted(uses: dict[str, Any], without: Callable[..., np.ndarray], reason: str) -> Iterator[Correction]:
+        uses |= dict.fromkeys(layout.own_variables, True)
+        used = reduce(np.logical_or, [present[name] & cells for name, cells in uses.items()], np.zeros((), bool))
+        lost = without(store, layout, used & meaningful(layout), confirm=True)
+        return (Correction(reason, (name,), lost & cells, False) for name, cells in uses.items())
+
+    built_in = [name for name in present if name in stored()]
     if any(record["axes"] for record in _records(layout)):
         uses = {
             name: "n" in recipe(name, USUAL_FACTS).axes or ("n" in recipe(name, EVERY_FACT).axes) & _scaled(layout)
-            for name in present.keys() & stored().keys()
+            for name in built_in
         }
-        used = reduce(
-            np.logical_or, [present[name] & cells for name, cells in uses.items()], np.zeros(layout.shape, bool)
-        )
-        lost = without_weights(store, layout, used & meaningful(layout), confirm=True)
-        for name, cells in uses.items():
-            yield Correction("their kept weights are gone", (name,), lost & cells, False)
+        yield from doubted(uses, without_weights, "their kept weights are gone")
+    if any("sampler" in record for record in layout.datasets.values()):
+        uses = {name: "trial" in recipe(name, USUAL_FACTS).axes for name in built_in}
+        yield from doubted(uses, without_inputs, "their sampled inputs are gone")
+
+
+def _of_edited_variables(store: Store, wanted: Layout) -> Iterator[Correction]:
+    for name in store.layout.own_variables:
+        before = store.layout.functions[key := f"variables.{name}"]
+        if wanted.functions.get(key, before) != before:
+            yield Correction("its function, or one that it needs, was edited", (name,), True, True)
 
 
 def _listed(names: list[str]) -> str:
     return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
 
 
-def review(store: Store) -> list[str]:
-    """Bring a store's ledger and records up to this release, in memory, and say what it now owes."""
+def review(store: Store, wanted: Layout | None = None) -> list[str]:
+    """Bring a store's ledger and records up to this release and this sweep, in memory, and say what it now owes."""
     layout, ledger, name = store.layout, store.ledger, store.location.name
     lines = []
     if lost := store.survey.lost:
@@ -154,7 +181,7 @@ def review(store: Store) -> list[str]:
         lines.append(f"{name}: {_listed(list(lost))} to recompute in {count:,} cells: a chunk is gone or damaged")
     elif store.survey.damaged:
         lines.append(f"{name}: some values of unfinished cells are lost: {_listed(store.survey.damaged)} is damaged")
-    found = list(_of_lost_weights(store))
+    found = [*_of_lost_arrays(store), *_of_edited_variables(store, wanted or layout)]
     if layout.settings["numerics_version"] == 1 < NUMERICS_VERSION:
         found += _since_1(store)
         current = {
@@ -191,8 +218,9 @@ def outcome(writer: Writer) -> Iterator[str]:
 
 
 def error_sizes(layout: Layout, name: str, cells: np.ndarray) -> np.ndarray:
-    """An eigenvalue's rounding goes by the largest. For unit weights, that is at least about these sizes."""
-    if name not in ("singular_min", *_OF_EIGENVALUES) and not QUANTITIES[name].target:
+    """An eigenvalue's rounding goes by the largest. For unit weights and inputs, that is at least about these sizes."""
+    if name in layout.own_variables or not (name in ("singular_min", *_OF_EIGENVALUES) or QUANTITIES[name].target):
         return np.zeros(len(cells))
-    sizes = _peaks(layout) * np.maximum(layout.grid["m"] / (2 * layout.grid["d"]), 1) * ~_scaled(layout)
+    is_unit = along("inputs", [record.get("normalize", True) for record in layout.datasets.values()]) & ~_scaled(layout)
+    sizes = _peaks(layout) * np.maximum(layout.grid["m"] / (2 * layout.grid["d"]), 1) * is_unit
     return np.broadcast_to(sizes, layout.shape)[np.unravel_index(cells, layout.shape)]

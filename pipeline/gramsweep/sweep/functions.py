@@ -21,7 +21,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from ..errors import InputError
+from ..errors import InputError, last_line
 
 _INSTALLED = (*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), str(Path(__file__).parents[1]) + os.sep)
 
@@ -35,7 +35,7 @@ def imported(name: str | Callable[..., Any], what: str) -> Callable[..., Any]:
         try:
             function = resolve_name(name)
         except Exception as error:  # importing runs the user's code, which may raise anything
-            raise InputError(f"cannot import {what} {name!r}: {type(error).__name__}: {error}") from None
+            raise InputError(f"cannot import {what} {name!r}: {last_line(error)}") from None
         if not callable(function):
             raise InputError(f"{what} {name!r} is not a function.")
         module = sys.modules[name.partition(":")[0]]

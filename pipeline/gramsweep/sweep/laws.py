@@ -13,28 +13,15 @@ from ..laws.inputs import INPUT_LAWS
 from ..laws.law import Law, Size
 from ..laws.streams import Source
 from ..laws.weights import LAWS, given_weights
-from ..readers import Key, as_rows, read_rows, refuse_zero_rows
+from ..readers import as_rows
+from .files import checksum, name_of, rows_of
 from .functions import imported
 from .spec import DistributionTable
 
 _SAMPLE = Source(0, 3, 0, INPUT_LAWS["sphere"])  # from which fingerprints are taken
 
 
-def checksum(array: np.ndarray) -> str:
-    """A digest of an array's shape and numbers, whatever type and file held them."""
-    digest = hashlib.sha256(repr(array.shape).encode())
-    for block in np.array_split(array, max(1, array.size >> 16)):
-        digest.update(np.ascontiguousarray(block, "<f8").data)
-    return digest.hexdigest()
-
-
-def read_inputs(path: str, key: Key) -> np.ndarray:
-    X = read_rows(path, key)
-    refuse_zero_rows(X, path)
-    return X
-
-
-def _file_refusal(path: str, shape: tuple[int, ...], inputs: str, size: Size) -> str | None:
+def _file_refusal(path: str, shape: tuple[int, ...], size: Size) -> str | None:
     if shape[1] != size.d:
         advice = "Its transpose would fit: save one unit per row" if shape[0] == size.d else "Make them agree"
         return f"reads {path}, whose rows have {shape[1]} entries, but d={size.d}. {advice}"
@@ -57,17 +44,16 @@ def kept_law() -> Law:
     return Law("kept", _not_kept, axes=("n",))
 
 
-def user_law(table: DistributionTable) -> Law:
+def user_law(label: str, table: DistributionTable) -> Law:
     """The law of a user's sampler or file. Nothing is assumed of such weights."""
-    if table.sampler:
+    if table.sampler is not None:
         name = table.sampler if isinstance(table.sampler, str) else "the sampler"  # which its digest then identifies
         draw = partial(_from_sampler, name, imported(table.sampler, "sampler"))
         return Law("sampler", draw, axes=("n",), record={"sampler": name})
-    assert table.path is not None
-    W = read_rows(table.path, table.key)
-    return replace(
-        given_weights(W), record={"checksum": checksum(W)}, refusal=partial(_file_refusal, table.path, W.shape)
-    )
+    key = f"distributions.{label}"
+    W = rows_of(table, key)
+    refusal = partial(_file_refusal, name_of(table, key), W.shape)
+    return replace(given_weights(W), record={"checksum": checksum(W)}, refusal=refusal)
 
 
 def _digest(*arrays: np.ndarray) -> str:
@@ -81,9 +67,9 @@ def streams_fingerprint() -> str:
 
 
 def built_in(name: str, inputs: str) -> Law:
-    """A built-in law, as it is for the named inputs."""
-    law = LAWS[LAWS[name].same_as.get(inputs, name)]
-    return replace(law, record={"fingerprint": "" if law.axes else _digest(law.draw(_SAMPLE, 0, 16))})
+    """A built-in law, with the record that it has in a store whose first inputs are these."""
+    law = LAWS[name].on(inputs)
+    return replace(LAWS[name], record={"fingerprint": "" if law.axes else _digest(law.draw(_SAMPLE, 0, 16))})
 
 
 def is_built_in(record: dict[str, Any]) -> bool:
@@ -93,4 +79,10 @@ def is_built_in(record: dict[str, Any]) -> bool:
 
 def stored_record(law: Law) -> dict[str, Any]:
     """All that a store records of a law."""
-    return law.record | {"axes": list(law.axes), "limit_kernel": "own" if "own_limit" in law.facts else "reference"}
+    axes = [axis for axis in law.axes if axis != "inputs"]  # which `axes_in` knows from the record's kind
+    return law.record | {"axes": axes, "limit_kernel": "own" if "own_limit" in law.facts else "reference"}
+
+
+def axes_in(record: dict[str, Any]) -> list[str]:
+    """The `axes` of a stored law."""
+    return [*record["axes"], "inputs"] if "train" in record else record["axes"]

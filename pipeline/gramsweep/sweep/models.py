@@ -1,22 +1,23 @@
 """The models of a grid: users' own activations and kernels, and the combinations that have no meaning."""
 
-import itertools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..errors import InputError, unknown
-from ..grid import Grid, along, anywhere
+from ..grid import Grid
 from ..laws.weights import LAWS
 from ..model.activation import Activation
 from ..model.activations import ACTIVATIONS, built_in_activation, own_activation
-from ..model.model import KERNELS, NETWORK_AXES, PAPERS, Model
+from ..model.model import KERNELS, NETWORK_AXES, PAPERS
 from ..model.own_kernel import KernelFunction
 from ..quantities.facts import MODEL_AXES
 from ..store.layout import Layout
+from .datasets import SHORT_FORM, table_key
 from .functions import digest, imported
 from .laws import is_built_in
-from .spec import Spec
+from .spec import DatasetTable, Spec
 
 
 class OwnFunctions(NamedTuple):
@@ -29,7 +30,7 @@ class OwnFunctions(NamedTuple):
 
 def function_key(axis: str, label: str) -> str:
     """The table that would define a label, as "activations.mish"."""
-    return f"{axis}s.{label}"
+    return table_key(label) if axis == "inputs" else f"{axis}s.{label}"
 
 
 def _undefined(axis: str, name: str, known: list[str]) -> InputError:
@@ -58,13 +59,13 @@ def own_functions(spec: Spec) -> OwnFunctions:
         elif name not in KERNELS:
             raise _undefined("kernel", name, [*KERNELS, *spec.kernels])
     for name in spec.grid.distribution:
-        if (law := spec.distributions.get(name)) and law.sampler:
+        if (law := spec.distributions.get(name)) and law.sampler is not None:
             found.digests[function_key("distribution", name)] = digest(imported(law.sampler, "sampler"))
+    named: Sequence[Any] = spec.grid.inputs or [spec.inputs]
+    for label, inputs in [(SHORT_FORM, spec.inputs), *(item for item in spec.datasets.items() if item[0] in named)]:
+        if isinstance(inputs, DatasetTable) and inputs.sampler is not None:
+            found.digests[function_key("inputs", label)] = digest(imported(inputs.sampler, "sampler"))
     return found
-
-
-def models_of(grid: Grid) -> list[Model]:
-    return [Model(*labels) for labels in itertools.product(*(grid.labels[axis] for axis in MODEL_AXES))]
 
 
 def in_papers_model(grid: Grid) -> np.ndarray:
@@ -75,30 +76,62 @@ def in_papers_model(grid: Grid) -> np.ndarray:
     return mask
 
 
-def _limits(name: str, record: dict[str, Any]) -> tuple[bool, bool]:
-    """Whether a stored law has meaning only in the paper's model, and only at degree 1."""
-    if is_built_in(record) and name in LAWS:
-        return LAWS[name].papers_only, LAWS[name].relu_only
-    return "train" in record, False
+def _where_law_applies(name: str, record: dict[str, Any], grid: Grid) -> np.ndarray:
+    law = LAWS.get(name) if is_built_in(record) else None
+    mask = np.ones((), bool)
+    if "train" in record or (law and law.papers_only):
+        mask = mask & in_papers_model(grid)
+    if law and law.relu_only:
+        mask = mask & (grid["degree"] == 1)
+    if law and law.only_inputs:
+        mask = mask & np.isin(grid["inputs"], law.only_inputs)
+    return mask & (grid["d"] == record["d"]) if "d" in record else mask
+
+
+def _where_inputs_apply(record: dict[str, Any], grid: Grid) -> np.ndarray:
+    mask = grid["d"] == record["d"] if "d" in record else np.ones((), bool)
+    return mask & (grid["m"] <= record["rows"]) if "rows" in record else mask
 
 
 def meaningful(layout: Layout) -> np.ndarray:
     """The cells whose labels go together, as a mask that broadcasts over the grid. The others are done and NaN."""
     grid = layout.grid
-    limits = [_limits(name, layout.distributions[name]) for name in grid.labels["distribution"]]
-    papers_only, relu_only = (along("distribution", flags) for flags in zip(*limits, strict=True))
-    has_degree = (grid["activation"] == "relu") & ~relu_only
-    return (has_degree | (grid["degree"] == 1)) & (in_papers_model(grid) | ~papers_only)
+    mask = (grid["activation"] == "relu") | (grid["degree"] == 1)
+    for name, record in layout.distributions.items():
+        if not (applies := _where_law_applies(name, record, grid)).all():
+            mask = mask & (applies | (grid["distribution"] != name))
+    for label, record in layout.datasets.items():
+        if not (applies := _where_inputs_apply(record, grid)).all():
+            mask = mask & (applies | (grid["inputs"] != label))
+    return mask
+
+
+def _why_meaningless(layout: Layout, axis: str, label: Any) -> str:
+    if label == "matching" and not {*LAWS[label].only_inputs} & layout.datasets.keys():
+        return "It is defined only for 'sphere' and 'orthant' inputs; for others, use 'superposition'."
+    files = [
+        f"{name} has d={record['d']}" + (f" and {record['rows']:,} rows" if "rows" in record else "")
+        for name, record in [*layout.datasets.items(), *layout.distributions.items()]
+        if "d" in record and (axis != "inputs" or name == label)
+    ]
+    if files and axis not in MODEL_AXES and (axis != "distribution" or "d" in layout.distributions[label]):
+        return f"A file serves its own d, and any m up to its rows: {'; '.join(files)}."
+    return (
+        "A degree above 1 needs relu; diverse and trained weights need the paper's model; and matching has a closed"
+        " form only for degree 1 of that, on 'sphere' and 'orthant' inputs, so use 'superposition' elsewhere."
+    )
 
 
 def refuse_meaningless(layout: Layout) -> None:
-    """Refuse a label that goes with none of the others."""
-    mask = meaningful(layout)
-    for axis in "distribution", *reversed(MODEL_AXES):
-        for label, has_meaning in zip(layout.grid.labels[axis], anywhere(mask, [axis]).ravel(), strict=False):
-            if not has_meaning:
-                raise InputError(
-                    f"grid: {axis} = {label!r} has no meaning in any cell. A degree above 1 needs relu; diverse and"
-                    " trained weights need the paper's model; and matching has a closed form only for degree 1 of that,"
-                    " so use 'superposition' there. Leave the value out, or add one that goes with it."
-                )
+    """Refuse a label that goes with none of the others. Files come first: one that fits nowhere voids the rest."""
+    grid, mask = layout.grid, meaningful(layout)
+    misfits = [label for label, record in layout.datasets.items() if not _where_inputs_apply(record, grid).any()]
+    void = [("inputs", label) for label in misfits]
+    for axis in dict.fromkeys(["distribution", *reversed(MODEL_AXES), *grid.named]):
+        has_meaning = grid.anywhere(mask, [axis]).ravel()
+        void += [(axis, grid.named[axis][i]) for i in np.flatnonzero(~has_meaning) if axis in grid.named]
+    for axis, label in void:
+        raise InputError(
+            f"grid: {axis} = {label!r} has no meaning in any cell. {_why_meaningless(layout, axis, label)}"
+            " Leave the value out, or add one that goes with it."
+        )

@@ -1,17 +1,18 @@
 """What a sweep still has to compute, given what its store holds."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..grid import AXES, EIGEN_INDEX, Grid, along, anywhere
-from ..laws.law import Size
+from ..grid import EIGEN_INDEX, Grid, along
+from ..laws.law import Parameters, Size
 from ..model.model import Model
 from ..quantities import QUANTITIES
-from ..quantities.facts import MODEL_AXES
 from ..quantities.problem import Problem
 from ..quantities.registry import axes_of, recipe, steps_of
 from ..store.layout import FAILED, Layout
@@ -19,19 +20,21 @@ from ..store.reader import Store
 from .corrections import without_weights
 from .models import meaningful
 from .recall import recalled
-from .study import Study, joined_layout, situations_of
+from .study import Study, joined_layout, registered_name, situations_of
 
 
 class CellPlan(NamedTuple):
     """A cell of a family, and the quantities that it lacks."""
 
+    inputs: str
     model: Model
     distribution: str
     n: int
     m: int
     names: tuple[str, ...]
     facts: frozenset[str]
-    offset: int = 0  # its flat position in the grid, less the family's
+    parameters: Parameters = ()
+    offset: int = 0  # its flat position in the grid, at trial 0
     keeps_weights: bool = False  # the store keeps its W,
     makes_weights: bool = False  # and does not have it yet
 
@@ -40,15 +43,15 @@ class CellPlan(NamedTuple):
         return steps_of(self.names, self.facts)
 
     def size(self, d: int) -> Size:
-        return Size(d, self.m, self.n, self.model)
+        return Size(d, self.m, self.n, self.model, self.parameters)
 
 
 class Missing(NamedTuple):
-    """Families of one d that lack the same values."""
+    """Families that differ only in their trial, and lack the same values."""
 
     d: int
     cells: list[CellPlan]
-    bases: dict[int, int]  # by trial, each family's flat position in the grid
+    trials: list[int]
 
 
 @dataclass(frozen=True)
@@ -63,37 +66,46 @@ class Plan:
     @property
     def cells(self) -> int:
         """How many lack something that must be computed."""
-        return sum(len(cells) * len(bases) for _, cells, bases in self.missing)
+        return sum(len(cells) * len(trials) for _, cells, trials in self.missing)
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether any of its inputs come from a user's sampler."""
+        return any(law.axes for law in self.study.problem.inputs.values())
 
     @property
     def largest_extra_m(self) -> int:
         """Among the cells that are reached only because they are owed; 0 if there are none."""
-        used = anywhere(self.reach & ~self.wanted, ["m"]).ravel()
-        return int(np.max(self.layout.axes["m"], where=used, initial=0))
+        extra = self.reach & ~self.wanted
+        return int(np.max(np.broadcast_to(self.layout.grid["m"], extra.shape), where=extra, initial=0))
 
     @property
     def disk(self) -> float:
-        """Bytes of values once the sweep is done. They compress little."""
-        axes, total = self.study.layout.grid.labels, 0.0
+        """Bytes of values and kept arrays once the sweep is done. They compress little."""
+        grid, problem = self.study.layout.grid, self.study.problem
+
+        def entries(keys: Sequence[str], each: Any) -> float:
+            return float(np.mean(each)) * math.prod(grid.reduced_shape(keys))
+
         lengths: dict[str | None, Any] = {
             name: len(found.values) for name, found in self.layout.coordinates().items() if found.dims
         }
-        lengths |= {EIGEN_INDEX.name: np.mean(axes["m"]), None: 1}  # the NaN past m takes no room
-        for variable in self.layout.variables.values():
-            total += 8 * lengths[variable.along] * np.prod([float(len(axes[axis])) for axis in variable.axes])
-        for law in self.study.problem.laws.values():
-            if law.axes:
-                repeats = np.prod([len(axes[axis]) for axis in ("trial", *law.axes) if axis != "n"])
-                total += 8.0 * repeats * sum(axes["d"]) * sum(axes["n"])
-        return total
+        lengths |= {EIGEN_INDEX.name: grid["m"], None: 1}  # the NaN past m takes no room
+        total = sum(entries(variable.axes, lengths[variable.along]) for variable in self.layout.variables.values())
+        for laws, rows in (problem.laws, "n"), (problem.inputs, "m"):
+            total += sum(
+                entries(["d", "trial", *law.axes], grid[rows] * grid["d"]) for law in laws.values() if law.axes
+            )
+        return 8 * total + sum(array.nbytes for array in self.study.arrays.values())
 
 
 def _available(layout: Layout, old: Store | None, name: str, axes: Sequence[str]) -> np.ndarray:
     """Where a quantity is in the store, or can be copied from a cell that agrees on these axes."""
     if old is None or name not in old.layout.variables:
         return np.zeros((), bool)
-    axes = [axis for axis in axes if axis in layout.variables[name].axes]
-    return old.layout.grid.mask_in(layout.grid, anywhere(old.ledger.held(name) & meaningful(old.layout), axes), axes)
+    before = old.layout.grid
+    axes = [axis for axis in layout.grid.dimensions(axes) if axis in layout.variables[name].axes]
+    return before.mask_in(layout.grid, before.anywhere(old.ledger.held(name) & meaningful(old.layout), axes), axes)
 
 
 def make_plan(study: Study, old: Store | None, extra_below: float = math.inf) -> Plan:
@@ -102,24 +114,26 @@ def make_plan(study: Study, old: Store | None, extra_below: float = math.inf) ->
     Add the values that the store owes in other cells, where their weights can be had and m is below `extra_below`.
     A failed cell is retried only if the sweep asks for it.
     """
-    layout = joined_layout(study.layout, old)
+    layout = joined_layout(study.beside(old), old)
     grid, wanted = layout.grid, study.layout.grid.mask_in(layout.grid)
     reach, owed = wanted, {}
-    if old and old.ledger.owed:
+    if old and (owing := [cells for name, cells in old.ledger.owed.items() if name not in layout.left_alone]):
         before = old.layout.grid
-        study, reachable = recalled(study, old, (before["m"] < extra_below) & (old.status() != FAILED))
+        among = reduce(np.logical_or, owing) & (before["m"] < extra_below) & (old.status() != FAILED)
+        study, reachable = recalled(study, old, among)
         owed = {name: before.mask_in(grid, cells & reachable) for name, cells in old.ledger.owed.items()}
         reach = wanted | before.mask_in(grid, reachable)
 
     # Each cell gets the number of the set of quantities that it lacks; 0 is the empty set.
     lacks: np.ndarray = np.zeros(grid.shape, np.int32)
     sets: list[tuple[str, ...]] = [()]
-    has_meaning, has_widths = meaningful(layout), "n" in study.layout.axes
+    has_meaning, has_widths = meaningful(layout), study.layout.grid.has("n")
     situations = situations_of(study.problem, layout, reach)
-    for name in (name for name in QUANTITIES if name in layout.variables):
+    active = {registered_name(layout, name): name for name in layout.active_variables}
+    for name in (name for name in QUANTITIES if name in active):
         axes = axes_of(name, situations)
-        asked = (wanted & (has_widths or "n" not in axes)) | owed.get(name, False)
-        codes = 2 * lacks + (asked & has_meaning & ~_available(layout, old, name, axes))
+        asked = (wanted & (has_widths or "n" not in axes)) | owed.get(active[name], False)
+        codes = 2 * lacks + (asked & has_meaning & ~_available(layout, old, active[name], axes))
         used = np.bincount(codes.ravel()) > 0
         used[0] = True
         sets = [(*sets[code // 2], name) if code % 2 else sets[code // 2] for code in np.flatnonzero(used).tolist()]
@@ -134,31 +148,38 @@ def make_plan(study: Study, old: Store | None, extra_below: float = math.inf) ->
 
 def _by_family(problem: Problem, grid: Grid, codes: np.ndarray, sets: list[tuple[str, ...]]) -> Iterator[Missing]:
     """A cell's code is twice the number of the set that it lacks, and 1 more if it lacks its weights."""
-    inner = [axis for axis in AXES if axis not in ("d", "trial")]
-    strides = {axis: grid.stride(axis) for axis in AXES}
-    codes = np.ascontiguousarray(np.moveaxis(codes, [AXES.index("d"), AXES.index("trial")], [0, 1]))
+    trials = grid.shape[-1]
+    points = np.asarray(codes.any(axis=-1, keepdims=True))
+    offsets, labels = (np.flatnonzero(points) * trials).tolist(), grid.cells(points)
+    codes = codes[points[..., 0]]  # a row for each point, and a column for each trial
 
-    def cell(at: list[int], code: int) -> CellPlan:
-        labels = {axis: grid.labels[axis][i] for axis, i in zip(inner, at, strict=True)}
-        model, names, makes = Model(*map(labels.pop, MODEL_AXES)), sets[code // 2], bool(code % 2)
-        facts, is_whole = problem.facts(labels["distribution"], model), bool(problem.laws[labels["distribution"]].axes)
+    def cell(point: int, code: int) -> CellPlan:
+        at, names, makes = labels[point], sets[code // 2], bool(code % 2)
+        model, is_whole = Model.of(at), bool(problem.laws[at["distribution"]].axes)
+        facts = problem.facts(at["inputs"], at["distribution"], model)
         return CellPlan(
+            at["inputs"],
             model,
-            **labels,
-            names=names,
-            facts=facts,
-            offset=sum(strides[axis] * i for axis, i in zip(inner, at, strict=True)),
+            at["distribution"],
+            at["n"],
+            at["m"],
+            names,
+            facts,
+            tuple((key, at[key]) for key in grid.parameters),
+            offsets[point],
             keeps_weights=is_whole and (makes or any("n" in recipe(name, facts).axes for name in names)),
             makes_weights=makes,
         )
 
-    for i, d in enumerate(grid.labels["d"]):
+    families = defaultdict(list)
+    for point, at in enumerate(labels):
+        has_prefixes = not problem.inputs[at["inputs"]].axes
+        families[at["d"], at["inputs"], 0 if has_prefixes else at["m"]].append(point)
+    for (d, *_), members in families.items():
         alike: dict[bytes, Missing] = {}
-        for trial in np.flatnonzero(codes[i].reshape(len(codes[i]), -1).any(axis=1)).tolist():
-            pattern = codes[i, trial]
+        for trial, pattern in enumerate(np.ascontiguousarray(codes[members].T)):
             if (key := pattern.tobytes()) not in alike:
-                alike[key] = Missing(
-                    d, list(map(cell, np.argwhere(pattern).tolist(), pattern[pattern > 0].tolist())), {}
-                )
-            alike[key].bases[trial] = i * strides["d"] + trial * strides["trial"]
-        yield from alike.values()
+                cells = [cell(point, code) for point, code in zip(members, pattern.tolist(), strict=True) if code]
+                alike[key] = Missing(d, cells, [])
+            alike[key].trials.append(trial)
+        yield from (missing for missing in alike.values() if missing.cells)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import reprlib
 import tomllib
 from collections.abc import Mapping, Sequence
 from numbers import Real
@@ -14,6 +15,8 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PrivateAttr,
+    TypeAdapter,
     ValidationError,
     ValidationInfo,
     field_validator,
@@ -22,10 +25,10 @@ from pydantic import (
 
 from .. import bundled
 from ..errors import InputError, unknown
-from ..laws.inputs import INPUT_LAWS
-from ..model.model import MOST_DEPTH, MOST_FACTOR, NETWORK_AXES, PAPERS, Model, unnamed_choice
-from ..model.moments import MOST_DEGREE
+from ..grid import plain_number
+from ..model.model import NETWORK_AXES, PAPERS, unnamed_choice
 from ..quantities.registry import DEFAULT
+from .paths import RANGES, Paths, take_paths
 
 SweepLike = str | os.PathLike[str] | Mapping[str, Any]
 T = TypeVar("T", bound=BaseModel)
@@ -40,8 +43,8 @@ def _whole(value: Any) -> int:
 
 
 def _listed(value: Any) -> list[Any]:
-    if isinstance(value, np.ndarray):
-        return list(np.atleast_1d(value))
+    if hasattr(value, "__array__"):
+        return np.atleast_1d(value).tolist()
     return list(value) if isinstance(value, list | tuple | range) else [value]
 
 
@@ -59,6 +62,8 @@ def _axis(low: float, high: float, whole: bool = True) -> BeforeValidator:
             value = (
                 np.rint(value) if whole else [float(f"{v:.12g}") for v in value]
             )  # so that 2 is no 1.9999999999999998
+        if any(isinstance(v, str) for v in _listed(value)):
+            raise ValueError('give numbers, or one expression with a parameter for what varies, as in n = "ratio * m"')
         values = sorted({_whole(v) if whole else _real(v) for v in _listed(value)})
         if not values:
             raise ValueError("give at least one value")
@@ -94,7 +99,7 @@ class Table(BaseModel):
         if key in Spec.model_fields:
             return f"{key!r} belongs at the top of the file, above every [table]"
         if key in Train.model_fields:
-            return f"{key!r} belongs in a distribution's train = {{ … }}"
+            return f'{key!r} belongs in a distribution\'s train = {{ … }}. To sweep it, write {key} = "{key}" there too'
         tables = f", and your own are defined in [{key}s.NAME]" if f"{key}s" in Spec.model_fields else ""
         return f"{key!r} belongs under [grid]{tables}" if key in GridTable.model_fields else None
 
@@ -112,18 +117,28 @@ class _RealGeometric(Table):
 
 
 class GridTable(Table):
-    d: Annotated[list[int], _axis(2, 10**6)] | None = None
-    m: Annotated[list[int], _axis(1, 10**9)]
-    n: Annotated[list[int], _axis(1, 10**9)] | None = None
+    """Its plain keys. Those that are expressions, and the parameters, are in the spec's `paths`."""
+
+    inputs: Names | None = None
+    d: Annotated[list[int], _axis(*RANGES["d"])] | None = None
+    m: Annotated[list[int], _axis(*RANGES["m"])] | None = None
+    n: Annotated[list[int], _axis(*RANGES["n"])] | None = None
     distribution: Names = ["uniform"]
     trials: Whole = Field(1, ge=1, le=MOST_CELLS)
-    degree: Annotated[list[int], _axis(1, MOST_DEGREE)] = [1]
-    depth: Annotated[list[int], _axis(1, MOST_DEPTH)] = [PAPERS.depth]
+    degree: Annotated[list[int], _axis(*RANGES["degree"])] = [1]
+    depth: Annotated[list[int], _axis(*RANGES["depth"])] = [PAPERS.depth]
     activation: Names = [PAPERS.activation]
     kernel: Names = [PAPERS.kernel]
-    scale: Annotated[list[float], _axis(1 / MOST_FACTOR, MOST_FACTOR, whole=False)] = [PAPERS.scale]
-    gain: Annotated[list[float], _axis(1 / MOST_FACTOR, MOST_FACTOR, whole=False)] = [PAPERS.gain]
-    bias: Annotated[list[float], _axis(0, MOST_FACTOR, whole=False)] = [PAPERS.bias]
+    scale: Annotated[list[float], _axis(*RANGES["scale"], whole=False)] = [PAPERS.scale]
+    gain: Annotated[list[float], _axis(*RANGES["gain"], whole=False)] = [PAPERS.gain]
+    bias: Annotated[list[float], _axis(*RANGES["bias"], whole=False)] = [PAPERS.bias]
+
+    @field_validator("inputs", mode="before")
+    @classmethod
+    def _inputs_by_name(cls, labels: Any) -> Any:
+        if not all(isinstance(label, str) for label in _listed(labels)):
+            raise ValueError("give names here, and your own files, arrays and samplers in the table datasets.NAME")
+        return labels
 
     @field_validator("activation", "kernel", mode="before")
     @classmethod
@@ -132,11 +147,8 @@ class GridTable(Table):
             raise ValueError(f"give names here, and your own functions in the table {field.field_name}s.NAME")
         return labels
 
-    @property
-    def model_labels(self) -> dict[str, list[Any]]:
-        """Those of the model's axes that the sweep names, and of the degree."""
-        named = (axis for axis in Model._fields if axis in {*self.model_fields_set, "degree"})
-        return {axis: list(dict.fromkeys(getattr(self, axis))) for axis in named}
+
+_PARAMETER: TypeAdapter[list[float]] = TypeAdapter(Annotated[list[float], _axis(-1e15, 1e15, whole=False)])
 
 
 def _key(value: Any) -> Any:
@@ -149,24 +161,70 @@ def _key(value: Any) -> Any:
 Key = Annotated[str | list[str], BeforeValidator(_key)]
 
 
+def _function(value: Any) -> Any:
+    if not callable(value) and not (isinstance(value, str) and re.fullmatch(_IMPORT_PATH, value)):
+        raise ValueError(f'write it as "module:function", not {value!r}')
+    return value
+
+
+Function = Annotated[Any, BeforeValidator(_function)]
+
+
+def _is_path(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike) or hasattr(value, "__array__")
+
+
+def _path(value: Any) -> Any:
+    if not _is_path(value):
+        raise ValueError(f"give a file's path, or in Python a NumPy array, not {reprlib.repr(value)}")
+    return os.fspath(value) if isinstance(value, str | os.PathLike) else np.asarray(value)
+
+
 class File(Table):
-    path: PathText
+    path: Annotated[Any, BeforeValidator(_path)] = None  # text, or an array in its place
     key: Key | None = None
 
+    @property
+    def is_array(self) -> bool:
+        return isinstance(self.path, np.ndarray)
 
-Companion = Annotated[File, BeforeValidator(lambda v: {"path": v} if isinstance(v, str | os.PathLike) else v)]
+    @model_validator(mode="after")
+    def _key_has_a_file(self) -> Self:
+        if self.key is not None and not isinstance(self.path, str):
+            raise ValueError("key picks an array from a file, so it needs path")
+        return self
 
 
-class InputFile(File):
+def _companion(value: Any) -> Any:
+    if isinstance(value, Mapping) and "path" not in value:
+        raise ValueError("path is needed")
+    return value if isinstance(value, Mapping) else {"path": value}
+
+
+Companion = Annotated[File, BeforeValidator(_companion)]
+
+
+class DatasetTable(File):
+    sampler: Function | None = None
+    normalize: bool = Field(True, strict=True)
     shuffle: bool = Field(True, strict=True)
+    classes: Annotated[list[int], _axis(-1e15, 1e15)] | None = None
     targets: Companion | None = None
     test_path: Companion | None = None
     test_targets: Companion | None = None
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
+        if (self.path is None) == (self.sampler is None):
+            raise ValueError('give exactly one of path = "X.npy" and sampler = "module:function"')
+        if self.sampler is not None and (others := sorted(self.model_fields_set - {"sampler", "normalize"})):
+            raise ValueError(f"{others[0]} goes with a path, and not with a sampler")
         if self.test_targets and not (self.targets and self.test_path):
             raise ValueError("test_targets needs both targets and test_path")
+        if self.classes and not self.targets:
+            raise ValueError("classes picks rows by their targets, so it needs targets")
+        if self.classes and self.test_path and not self.test_targets:
+            raise ValueError("classes picks the test rows too, so test_path needs test_targets")
         return self
 
 
@@ -189,18 +247,7 @@ class Train(Table):
         return loss
 
 
-def _function(value: Any) -> Any:
-    if not callable(value) and not (isinstance(value, str) and re.fullmatch(_IMPORT_PATH, value)):
-        raise ValueError(f'write it as "module:function", not {value!r}')
-    return value
-
-
-Function = Annotated[Any, BeforeValidator(_function)]
-
-
-class DistributionTable(Table):
-    path: PathText | None = None
-    key: Key | None = None
+class DistributionTable(File):
     sampler: Function | None = None
     train: Train | None = None
 
@@ -208,8 +255,6 @@ class DistributionTable(Table):
     def _one_kind(self) -> Self:
         if sum(kind is not None for kind in (self.path, self.sampler, self.train)) != 1:
             raise ValueError('give exactly one of path = "W.npy", sampler = "module:function" and train = { … }')
-        if self.key is not None and self.path is None:
-            raise ValueError("key picks an array from a file, so it needs path")
         return self
 
 
@@ -218,16 +263,16 @@ class ActivationTable(Table):
     derivative: Function
 
 
-class KernelTable(Table):
+class FunctionTable(Table):
     function: Function
 
 
 def _inputs(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        raise ValueError("several inputs are an axis: move the list under [grid]")
     if isinstance(value, Mapping):
-        return InputFile.model_validate(value)
-    if not isinstance(value, str) or value not in INPUT_LAWS:
-        raise ValueError(unknown("inputs", str(value), INPUT_LAWS) + ' For a file: { path = "X.npy" }')
-    return value
+        return DatasetTable.model_validate(value)
+    return value if isinstance(value, str) else DatasetTable.model_validate({"path": value})
 
 
 class Settings(Table):
@@ -245,17 +290,29 @@ class Analysis(Settings):
 class Spec(Settings):
     store: PathText = Field("sweep.zarr", min_length=1)
     max_order: Whole = Field(50, ge=0, le=100_000)
-    inputs: Annotated[str | InputFile, BeforeValidator(_inputs)] = "sphere"
+    inputs: Annotated[str | DatasetTable, BeforeValidator(_inputs)] = "sphere"
     quantities: Names = list(DEFAULT)
     grid: GridTable
     distributions: dict[str, DistributionTable] = {}
     activations: dict[str, ActivationTable] = {}
-    kernels: dict[str, KernelTable] = {}
+    kernels: dict[str, FunctionTable] = {}
+    datasets: dict[str, DatasetTable] = {}
+    variables: dict[str, FunctionTable] = {}
+    _paths: Paths = PrivateAttr()
+
+    @property
+    def paths(self) -> Paths:
+        return self._paths
 
     @model_validator(mode="after")
-    def _model_is_named(self) -> Self:
-        grid = self.grid
+    def _whole_sweep(self, info: ValidationInfo) -> Self:
+        """The context is its paths."""
+        assert isinstance(info.context, Paths)
+        self._paths, grid = info.context, self.grid
+        if grid.inputs and "inputs" in self.model_fields_set:
+            raise ValueError("give inputs either at the top of the file or under [grid], not in both places")
         is_papers = all(getattr(grid, axis) == [getattr(PAPERS, axis)] for axis in NETWORK_AXES)
+        is_papers = is_papers and not self._paths.derived.keys() & NETWORK_AXES
         has_network = bool({*grid.kernel} - self.kernels.keys())
         if has_network and not is_papers and not {"kernel", "distribution"} <= grid.model_fields_set:
             raise ValueError("grid: " + unnamed_choice('{} = "{}"'))
@@ -320,16 +377,31 @@ def parse_assignment(text: str) -> tuple[str, Any]:
         return key.strip(), value.strip()
 
 
+def read_sweep(sweep: SweepLike) -> dict[str, Any]:
+    """The table of a path, a bundled name or a dict."""
+    if isinstance(sweep, Mapping):
+        return dict(sweep)
+    path = _find(sweep)
+    return {"store": f"{path.stem}.zarr"} | read_toml(path)
+
+
+def _parameter(name: str, values: Any) -> list[float]:
+    try:
+        return list(map(plain_number, _PARAMETER.validate_python(values)))
+    except ValidationError as error:
+        raise InputError(f"grid.{name}: {explain(error)}") from None
+
+
 def load_spec(sweep: SweepLike, changes: Sequence[tuple[str, Any]] = ()) -> Spec:
     """Read a sweep from a path, a bundled name or a dict, with these dotted keys set."""
-    if isinstance(sweep, Mapping):
-        table, origin = dict(sweep), ""
-    else:
-        path = _find(sweep)
-        table, origin = {"store": f"{path.stem}.zarr"} | read_toml(path), f"{sweep}: "
+    table, origin = read_sweep(sweep), "" if isinstance(sweep, Mapping) else f"{sweep}: "
     for key, value in changes:
         table = _assign(table, key.split("."), value)
     try:
-        return Spec.model_validate(table)
+        table, paths = take_paths(table)
+        parameters = {name: _parameter(name, values) for name, values in paths.parameters.items()}
+        return Spec.model_validate(table, context=paths._replace(parameters=parameters))
     except ValidationError as error:
         raise InputError(origin + explain(error)) from None
+    except InputError as error:
+        raise InputError(f"{origin}{error}") from None

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..laws.inputs import directions_of
+from ..laws.inputs import as_inputs
 from ..laws.law import Law
 from ..laws.layers import alternating
 from ..laws.streams import BLOCK, Source
 from ..rows import unit
 
-Blocks = Iterator[tuple[np.ndarray, np.ndarray]]  # unit inputs (rows, d) and targets (rows, outputs), in float64
+Blocks = Iterator[tuple[np.ndarray, np.ndarray]]  # inputs (rows, d) and targets (rows, outputs), in float64
 _DRAWN_TESTS = 10_000
 
 
@@ -88,7 +88,8 @@ class Examples:
     ) -> Blocks:
         teach = self._teacher(source, degree, logistic) if y is None else None
         for top in range(0, len(picks), BLOCK):
-            X = directions_of(rows, block := picks[top : top + BLOCK])
+            block = picks[top : top + BLOCK]
+            X = as_inputs(rows[block], source.inputs)
             yield X, teach(X) if teach else self._encoded(np.asarray(y)[block], logistic)
 
     def _encoded(self, y: np.ndarray, logistic: bool) -> np.ndarray:

@@ -1,18 +1,22 @@
 """Trained weights as a law: how they are made and measured."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from .. import expressions
 from ..devices import cpu
+from ..grid import AXES, in_order
 from ..laws.law import Law, Size
 from ..laws.layers import alternating
 from ..laws.streams import BLOCK, Source
 from ..laws.weights import uniform
 from .examples import Examples
 from .network import Fit, Model, measure
-from .sgd import Recipe, descend
+from .sgd import Recipe, Run
+
+WHOLE_SETTINGS = "steps", "batch", "teacher", "test_size"
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,24 @@ class Training:
     recipe: Recipe
     examples: Examples
     subgradient: float
+    derived: dict[str, str] = field(default_factory=dict)  # the expressions of settings that change from cell to cell
+
+    def at(self, size: Size) -> "Training":
+        """With the values that its expressions have in a cell."""
+        if not self.derived:
+            return self
+        keys = {"d": size.d, "m": size.m, "n": size.n} | size.model._asdict() | dict(size.parameters)
+        values: dict[str, Any] = {}
+        for setting, text in self.derived.items():
+            value = expressions.evaluate(text, keys)
+            values[setting] = int(expressions.rounded(value)) if setting in WHOLE_SETTINGS else float(value)
+        of_recipe = {setting: values.pop(setting) for setting in Recipe._fields if setting in values}
+        return Training(self.recipe._replace(**of_recipe), replace(self.examples, **values), self.subgradient)
+
+    def run_key(self, size: Size) -> tuple[Any, ...]:
+        """The same in all of a family's cells that lie on one run, and differ only in its length."""
+        training = self.at(size)
+        return size.model, size.n, size.m, training.recipe._replace(steps=0), training.examples.teacher or 0
 
     @property
     def logistic(self) -> bool:
@@ -33,7 +55,8 @@ class Training:
             facts.add("least_squares")
         if self.examples.classifies:
             facts.add("classifies")
-        axes = "m", "n", "degree"
+        read = {name for text in self.derived.values() for name in expressions.names(text)}
+        axes = ("m", "n", "degree", "inputs", *in_order(read - {*AXES}))
         return Law("trained", self.train, "", frozenset(facts), axes, papers_only=True, record=record, training=self)
 
     def model(self, source: Source, size: Size) -> Model:
@@ -43,14 +66,26 @@ class Training:
             V = np.where(source.rng("output layer").random((size.n, outputs)) < 0.5, 1.0, -1.0).T
         return Model(V, size.degree, self.logistic, self.subgradient)
 
-    def train(self, source: Source, size: Size) -> np.ndarray:
+    def _start(self, source: Source, size: Size) -> Run:
         X, Y = np.empty((size.m, size.d), np.float32), np.empty((size.m, self.examples.outputs), np.float32)
+        for i, block in enumerate(self.examples.training(source, size.m, size.degree, self.logistic)):
+            X[i * BLOCK : (i + 1) * BLOCK], Y[i * BLOCK : (i + 1) * BLOCK] = block
+        W = self.recipe.init * uniform(source, 0, size.n)
+        return Run(self.model(source, size), self.recipe, W, X, Y, source.rng("batches"))
+
+    def train(self, source: Source, size: Size) -> np.ndarray:
+        """It goes on with the source's latest run, if that is a shorter one of the same kind."""
+        training, key = self.at(size), (id(self), self.run_key(size))
+        run = source.unfinished.pop(key, None)
+        source.unfinished.clear()
         # Training magnifies rounding, which BLAS's thread count would change.
         with cpu.cores.libraries().limit(limits=1):
-            for i, block in enumerate(self.examples.training(source, size.m, size.degree, self.logistic)):
-                X[i * BLOCK : (i + 1) * BLOCK], Y[i * BLOCK : (i + 1) * BLOCK] = block
-            W = self.recipe.init * uniform(source, 0, size.n)
-            return descend(self.model(source, size), self.recipe, W, X, Y, source.rng("batches"))
+            if run is None or run.taken > training.recipe.steps:
+                run = training._start(source, size)
+            W = run.weights_after(training.recipe.steps)
+        if "steps" in self.derived:
+            source.unfinished[key] = run
+        return W
 
     def fit(self, source: Source, size: Size, W: np.ndarray, test: bool = False, gradient: bool = False) -> Fit:
         """Measure weights on the training or the test examples."""

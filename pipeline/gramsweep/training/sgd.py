@@ -60,20 +60,26 @@ def batches(rng: np.random.Generator, m: int, batch: int) -> Iterator[np.ndarray
         yield from rng.permutation(m)[: m - m % batch].reshape(-1, batch)
 
 
-def descend(
-    model: Model, recipe: Recipe, W: np.ndarray, X: np.ndarray, Y: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """Train from W, and return the weights in float64."""
-    descent = Descent(model, recipe, W, X, Y)
-    first = np.arange(descent.batch)
-    start = descent.loss(first) + Y.shape[1] * float(np.abs(Y).max()) ** 2
-    if not math.isfinite(start):
-        raise Diverged(f"the loss overflows before the first step, at init = {recipe.init:g}. Lower init.")
-    limit, taken = _BLOWN_UP * start, 0
-    for picks in islice(batches(rng, len(X), descent.batch), recipe.steps):
-        if not descent.step(picks) <= limit:
-            break
-        taken += 1
-    if taken < recipe.steps or not descent.loss(first) <= limit or not np.isfinite(descent.W).all():
-        raise Diverged(f"training diverged after {taken:,} steps at rate = {recipe.rate:g}. Lower the rate.")
-    return descent.W.astype(float, order="C")
+class Run:
+    """Training from W, which can be read after any number of steps and then go on."""
+
+    def __init__(
+        self, model: Model, recipe: Recipe, W: np.ndarray, X: np.ndarray, Y: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        self._descent, self._rate = Descent(model, recipe, W, X, Y), recipe.rate
+        self._batches, self._first = batches(rng, len(X), self._descent.batch), np.arange(self._descent.batch)
+        start = self._descent.loss(self._first) + Y.shape[1] * float(np.abs(Y).max()) ** 2
+        if not math.isfinite(start):
+            raise Diverged(f"the loss overflows before the first step, at init = {recipe.init:g}. Lower init.")
+        self._limit, self.taken = _BLOWN_UP * start, 0
+
+    def weights_after(self, steps: int) -> np.ndarray:
+        """In float64. `steps` counts from the start, and may not be fewer than those `taken`."""
+        descent = self._descent
+        for picks in islice(self._batches, steps - self.taken):
+            if not descent.step(picks) <= self._limit:
+                break
+            self.taken += 1
+        if self.taken < steps or not descent.loss(self._first) <= self._limit or not np.isfinite(descent.W).all():
+            raise Diverged(f"training diverged after {self.taken:,} steps at rate = {self._rate:g}. Lower the rate.")
+        return descent.W.astype(float, order="C")

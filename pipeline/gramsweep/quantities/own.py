@@ -1,0 +1,75 @@
+"""Users' own variables, as quantities.
+
+Each is registered under its name and its digest, so two sweeps that share a process or a cluster never meet.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..errors import last_line
+from ..laws.law import Parameters
+from ..matrix.dense import DenseMatrix
+from .registry import QUANTITIES, Quantity, ingredient
+
+ARRAYS = {"G_n": "array_of_G_n", "G": "array_of_G", "X": "X", "W": "W"}  # what users may take, and what gives it
+
+
+class VariableFailed(Exception):
+    """A user's function raised, or gave no number."""
+
+
+@ingredient(large=True)
+def array_of_G_n(G_n: DenseMatrix) -> np.ndarray:
+    return G_n.to_array()
+
+
+@ingredient(large=True)
+def array_of_G(G: DenseMatrix) -> np.ndarray:
+    return G.to_array()
+
+
+def shown_name(name: str) -> str:
+    """A quantity's name in a store."""
+    return name.partition("#")[0]
+
+
+def _read_only(value: Any) -> Any:
+    """Other variables, and other cells, use the same arrays."""
+    if isinstance(value, np.ndarray):
+        value = value.view()
+        value.flags.writeable = False
+    return value
+
+
+def _call(
+    name: str, function: Callable[..., Any], keywords: list[str], own_keys: list[str], keys: Parameters, *needed: Any
+) -> float:
+    arguments = dict(zip(keywords, map(_read_only, needed), strict=True))
+    arguments |= {key: value for key, value in keys if key in own_keys}
+    try:
+        with np.errstate(over="warn"):  # as NumPy has it by default
+            returned = function(**arguments)
+        value = np.asarray(returned)
+        if value.shape or value.dtype.kind not in "biuf":
+            found = f"{value.dtype} values of shape {value.shape}" if value.shape else repr(returned)
+            raise TypeError(f"it must return one real number, and gave {found}")
+    except Exception as error:
+        raise VariableFailed(f"in variables.{name}: {last_line(error)}") from None
+    return float(value)
+
+
+def own_quantity(
+    name: str, digest: str, function: Callable[..., Any], description: str, needs: dict[str, str], parameters: list[str]
+) -> Quantity:
+    """`needs` has the quantity behind each of its keywords, but for those that are the sweep's `parameters`."""
+    compute = partial(_call, name, function, list(needs), parameters)
+    given = ("parameters", *needs.values())
+    # It is never shared between cells, which may differ in a parameter alone.
+    return Quantity(f"{name}#{digest}", compute, given, description, name, "own", axes=tuple(parameters), large=True)
+
+
+def register(variables: Iterable[Quantity]) -> None:
+    QUANTITIES.update({variable.name: variable for variable in variables})

@@ -1,0 +1,158 @@
+"""Refusing a sweep whose numbers could not stand beside a store's."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .. import expressions
+from ..errors import InputError
+from ..grid import AXES
+from ..quantities import QUANTITIES
+from ..quantities.facts import USUAL_FACTS
+from ..quantities.registry import steps_of, stored
+from ..store.layout import Layout
+from ..store.reader import Store
+from .corrections import without_inputs, without_weights
+from .datasets import SHORT_FORM, table_key
+from .laws import built_in, is_built_in, stored_record
+from .models import function_key, meaningful
+
+STEPS_OF_G = {"G_unit", "log_spectrum", "ranked_gamma"}
+_USING = {  # the steps that call a user's function
+    "inputs": {"X", "cosines", "train_fit"},
+    "distribution": {"W", "counts", "pairs"},
+    "activation": {*STEPS_OF_G, "power_weights", "counts"},
+    "kernel": {"G_unit"},
+}
+_WORDED = {
+    "streams": "this installation's random streams are not those that made {store}",
+    "numerics_version": "this gramsweep computes other numbers than the one that made {store}",
+}
+_COMPANIONS = "targets", "test_path", "test_targets"
+_WAY_OUT = "Go back to what made it, or choose another store."
+
+
+def _of_settings(wanted: Layout, old: Layout, store: str) -> Iterator[str]:
+    for key, value in wanted.settings.items():
+        if (before := old.settings.get(key)) != value:
+            cause = _WORDED.get(key, "{key} is {value!r}, but {store} was made with {stored!r}")
+            yield cause.format(key=key, value=value, store=store, stored=before)
+
+
+def _is_same(value: Any, before: Any) -> bool:
+    """Of two numbers or expressions."""
+    are_texts = isinstance(value, str) and isinstance(before, str)
+    return expressions.is_same(value, before) if are_texts else value == before
+
+
+def _of_paths(wanted: Layout, old: Layout, store: str) -> Iterator[str]:
+    """Only n and parameters may be lacking on one side, as that then stands for all their values."""
+    for key in wanted.expressions | old.expressions:
+        text, before = wanted.expressions.get(key), old.expressions.get(key)
+        is_on_both = (wanted.grid.has(key) and old.grid.has(key)) or (key in AXES and key != "n")
+        if is_on_both and not _is_same(text, before):
+            now, then = (f"the expression {side!r}" if side else "no expression" for side in (text, before))
+            yield f"grid.{key} is {now}, but {store} was made with {then}"
+
+
+def _of_datasets(wanted: Layout, old: Layout, store: str) -> Iterator[str]:
+    is_trained_on = any("train" in record for record in old.distributions.values())
+    for label, record in wanted.datasets.items():
+        if (before := old.datasets.get(label)) is None:
+            if "inputs" not in wanted.axes:
+                made_with = ", ".join(map(repr, old.datasets))
+                yield f"inputs is {label!r}, but {store} was made with {made_with}, and only grid.inputs adds to those"
+            continue
+        key = table_key(label)
+        if (record.get("sampler"), bool(record)) != (before.get("sampler"), bool(before)):
+            yield f"{label!r} is another kind of inputs in {store}"
+        for part in "classes", "normalize", "shuffle":
+            if record.get(part) != before.get(part):
+                yield f"{key}.{part} is not what {store} was made with"
+        if record.get("checksum") != before.get("checksum"):
+            yield f"the content of {key}.path is not what {store} was made from"
+        for part in _COMPANIONS:  # which may be added, or left out, until weights are trained on them
+            now, then = record.get(f"{part}_checksum"), before.get(f"{part}_checksum")
+            if now != then and (is_trained_on or None not in (now, then)):
+                yield f"the content of {key}.{part} is not what {store} was made from"
+
+
+def law_change(name: str, record: dict[str, Any], wanted: Layout, old: Layout) -> str | None:
+    """How a sweep's record of a law differs from a store's, as a clause; None if it does not."""
+    before = old.distributions[name]
+    if is_built_in(record):
+        if not is_built_in(before):
+            return ": the store has its own law of that name, whose table this sweep lacks"
+        record = stored_record(built_in(name, old.grid.inputs))
+    if "train" in record and "train" in before:
+        for key, value in record["train"].items():
+            if not _is_same(value, was := before["train"].get(key)):
+                return f": train.{key} is {value!r}, and was {was!r}"
+        for part in _COMPANIONS if SHORT_FORM in wanted.datasets and SHORT_FORM in old.datasets else ():
+            if record.get(f"{part}_checksum") != before.get(f"{part}_checksum"):
+                return f": the content of inputs.{part} differs"
+        return None if record["training_version"] == before["training_version"] else ""
+    # A file's d is on record only once a sweep has had another.
+    return None if record | {"d": 0} == before | {"d": 0} else ""
+
+
+def _of_distributions(wanted: Layout, old: Layout, store: str) -> Iterator[str]:
+    for name, record in wanted.distributions.items():
+        if name in old.distributions and (cause := law_change(name, record, wanted, old)) is not None:
+            yield f"distributions.{name} is not what it was when {store} was made{cause}"
+
+
+def _has_results(store: Store, axis: str, label: str) -> bool:
+    """Whether a store holds anything that a user's function made. One that only ever failed may be mended."""
+    layout = store.layout
+    cells = np.broadcast_to((layout.grid[axis] == label) & meaningful(layout), layout.shape)
+    if axis == "distribution" and layout.grid.has("n") and (cells & ~without_weights(store, layout, cells)).any():
+        return True
+    if axis == "inputs" and (cells & ~without_inputs(store, layout, cells)).any():
+        return True
+    return any(
+        (present & cells).any()
+        for name, present in store.ledger.present.items()
+        if name in layout.own_variables or name not in QUANTITIES or _USING[axis] & steps_of((name,), USUAL_FACTS)
+    )
+
+
+def _refuse_edited(wanted: Layout, old: Store) -> None:
+    for axis in _USING:
+        for label in {*wanted.grid.labels[axis]} & {*old.layout.grid.labels[axis]}:
+            before = old.layout.functions.get(key := function_key(axis, label))
+            if axis == "distribution" and before is None:
+                continue  # a store of format 1 knows a sampler by name alone, and takes its digest now
+            now = wanted.functions.get(key)
+            if now != before and (None in (now, before) or _has_results(old, axis, label)):
+                raise InputError(
+                    f"{key} is not the function that it was when {old.location.name} was made: its code differs, or a"
+                    f" value that it reads. Give the new one another name. Or {_WAY_OUT[0].lower()}{_WAY_OUT[1:]}"
+                )
+
+
+def _refuse_clashing_names(wanted: Layout, old: Layout, store: str) -> None:
+    for name in old.variables.keys() - stored().keys() - {*old.own_variables}:
+        raise InputError(f"{store} holds {name!r}, which this gramsweep cannot compute. Upgrade gramsweep.")
+
+    def kinds(layout: Layout) -> dict[str, str]:
+        found = dict.fromkeys(layout.variables, "built-in variable")
+        return (
+            found | dict.fromkeys(layout.own_variables, "variable") | dict.fromkeys(layout.grid.parameters, "parameter")
+        )
+
+    held = {name.casefold(): (name, kind) for name, kind in kinds(old).items()}
+    for name, kind in kinds(wanted).items():
+        other, its_kind = held.get(name.casefold(), (name, kind))
+        if (other, its_kind) != (name, kind):
+            raise InputError(f"{store} has a {its_kind} called {other!r}. Give the {kind} {name!r} another name.")
+
+
+def refuse_conflicts(wanted: Layout, old: Store) -> None:
+    store = old.location.name
+    for conflicts in _of_settings, _of_datasets, _of_paths, _of_distributions:
+        for cause in conflicts(wanted, old.layout, store):
+            raise InputError(f"{cause}. {_WAY_OUT}")
+    _refuse_edited(wanted, old)
+    _refuse_clashing_names(wanted, old.layout, store)
