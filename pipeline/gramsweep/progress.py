@@ -1,4 +1,4 @@
-"""The progress bar, on stderr."""
+"""Showing progress: on stderr, or in a notebook."""
 
 import sys
 import time
@@ -12,6 +12,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 _LINE_EVERY = 30.0  # seconds between lines, where stderr is a log
 _FIRST_LINE = 3.0
 T = TypeVar("T")
+Show = Callable[[float], None]  # is told the share of the work that is done
 
 
 def duration(seconds: float) -> str:
@@ -44,29 +45,70 @@ class _TimeLeft(TextColumn):
 
 
 @contextmanager
+def _in_terminal(console: Console, title: str, left: Callable[[], float]) -> Iterator[Show]:
+    columns = "{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), _TimeLeft(left)
+    with Progress(*columns, console=console, refresh_per_second=4, redirect_stdout=False) as bar:
+        task = bar.add_task(title, total=1)
+        yield lambda share: bar.update(task, completed=share)
+
+
+@contextmanager
+def _in_log(console: Console, title: str, left: Callable[[], float]) -> Iterator[Show]:
+    console.print(f"{title} to do, about {duration(left())} left", highlight=False)
+    printed = time.monotonic()
+
+    def show(share: float) -> None:
+        nonlocal printed
+        if time.monotonic() > printed + _LINE_EVERY and left():
+            console.print(f"{share:.0%} done, about {duration(left())} left", highlight=False)
+            printed = time.monotonic()
+
+    yield show
+
+
+@contextmanager
+def _in_notebook(console: Console, title: str, left: Callable[[], float]) -> Iterator[Show]:
+    """One output that is updated in place. Unlike rich's own bar, it needs no widgets installed."""
+    from IPython.display import DisplayHandle
+
+    handle, started = DisplayHandle(), time.monotonic()
+    shown, latest = started, 0.0
+
+    def bar() -> dict[str, str]:
+        timing = f"about {duration(left())} left" if left() else f"in {duration(time.monotonic() - started)}"
+        words = f"{title}: {latest:.0%} done, {timing}"
+        return {"text/plain": words, "text/html": f'<progress value="{latest:.3f}"></progress> {words}'}
+
+    def show(share: float) -> None:
+        nonlocal shown, latest
+        latest = share
+        if time.monotonic() > shown + 0.25:
+            handle.update(bar(), raw=True)
+            shown = time.monotonic()
+
+    handle.display(bar(), raw=True)
+    try:
+        yield show
+    finally:
+        handle.update(bar(), raw=True)
+
+
+@contextmanager
 def progress_bar(cells: int, work: float, slots: int) -> Iterator[Callable[[float], None]]:
     """Yield a function to call with the estimated seconds of each finished piece of `work`."""
     console, started = Console(stderr=True), time.monotonic()
-    done, pace, updated, printed = 0.0, 1 / slots, started, started
+    done, pace, updated = 0.0, 1 / slots, started
 
     def left() -> float:
         """From the planner's estimate at first, and from the measured pace once there is one."""
         return max((work - done) * pace - (time.monotonic() - updated), 1.0) if done < work * 0.9999 else 0.0
 
     def advance(seconds: float) -> None:
-        nonlocal done, pace, updated, printed
+        nonlocal done, pace, updated
         done, updated = min(done + seconds, work), time.monotonic()
         pace = (updated - started) / max(done, 1e-9)
-        bar.update(task, completed=done)
-        if bar.disable and updated > printed + _LINE_EVERY and left():
-            console.print(f"{done / work:.0%} done, about {duration(left())} left", highlight=False)
-            printed = updated
+        show(done / work)
 
-    columns = "{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), _TimeLeft(left)
-    live = console.is_terminal or console.is_jupyter
-    bar = Progress(*columns, console=console, refresh_per_second=4, disable=not live, redirect_stdout=False)
-    task = bar.add_task(f"{cells:,} cells", total=work)
-    if not live:
-        console.print(f"{cells:,} cells to do, about {duration(left())} left", highlight=False)
-    with bar:
+    display = _in_notebook if console.is_jupyter else _in_terminal if console.is_terminal else _in_log
+    with display(console, f"{cells:,} cells", left) as show:
         yield advance

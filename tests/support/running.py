@@ -11,7 +11,7 @@ PLACEMENTS = "auto", "split", "tiles"
 def run(sweep, store=None, client=None, *, placement="auto", workers=None, device="cpu", **settings):
     """In this process, unless given a client or workers. `placement` sends small cells the way of large ones."""
     resources = Resources(workers, client=client, in_process=not (client or workers), placement=placement)
-    return dataset_of(load_sweep(sweep, store, settings), resources, device)
+    return dataset_of(load_sweep(sweep, store, settings), resources, device, store)
 
 
 def planned(sweep, workers=None, memory=None, device="cpu", old=None):

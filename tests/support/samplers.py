@@ -28,3 +28,14 @@ def dies_at_7(rng, n, d):
 def blas_threads(rng, n, d):
     """Every entry is the number of threads that BLAS may use."""
     return np.full((n, d), min(library["num_threads"] for library in threadpool_info()))
+
+
+# A fixture holds the digests of these two, so they never change.
+
+
+def stretched(rng, m, d):
+    return rng.standard_normal((m, d)) * np.arange(1, d + 1) / d
+
+
+def spread(eigenvalues, ratio):
+    return (eigenvalues[0] - eigenvalues[-1]) / ratio

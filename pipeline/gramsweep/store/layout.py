@@ -185,7 +185,7 @@ class Layout:
 
 def _implied_datasets(settings: dict[str, Any], axes: dict[str, list[Any]]) -> dict[str, dict[str, Any]]:
     """The inputs of a store of format 1 or 2, which its settings describe."""
-    if settings.get("inputs") == "file":
+    if "inputs_checksum" in settings:
         record = {"checksum": settings["inputs_checksum"], "shuffle": bool(settings["inputs_shuffle"])}
         return {"file": record | {"d": axes["d"][0]}}
     return {settings["inputs"]: {}} if settings.get("inputs") in ("sphere", "orthant") else {}
