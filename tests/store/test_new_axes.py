@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gramsweep
+import slow
 import slow_models
 from gramsweep import InputError
 from gramsweep.store import layout
@@ -57,6 +58,20 @@ def test_a_format_2_store_opens_and_extends():
         after, fresh = (run(FIXTURES / "format2.toml", path, n=[6, 7]) for path in (store, "fresh.zarr"))
     xr.testing.assert_equal(after.sel(n=before.n), before)
     xr.testing.assert_allclose(after, fresh, rtol=1e-11, atol=1e-12)
+
+
+def test_a_format_3_store_opens_and_extends(capsys):
+    """The fixture never changes."""
+    store = shutil.copytree(FIXTURES / "format3.zarr", "format3.zarr")
+    before = xr.open_zarr(store).load()
+    assert (before.format_version, gramsweep.plan(FIXTURES / "format3.toml").cells_to_do) == (3, 0)
+    after, fresh = (run(FIXTURES / "format3.toml", path, ratio=[1.5, 2, 3]) for path in (store, "fresh.zarr"))
+    assert "edited" not in capsys.readouterr().err
+    xr.testing.assert_equal(after.sel(ratio=before.ratio), before)
+    xr.testing.assert_allclose(after, fresh, rtol=1e-5, atol=1e-12)  # training is in float32
+    cell = {"inputs": "ragged", "d": 4, "ratio": 3, "steps": 6, "distribution": "sgd", "trial": 0}
+    spectrum = slow.spectrum(slow.gram(*gramsweep.draw(store, **cell)))
+    np.testing.assert_allclose(before.eigenvalues.sel(cell), spectrum, atol=1e-12)
 
 
 def test_without_widths():

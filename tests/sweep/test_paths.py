@@ -66,6 +66,7 @@ def test_constants_are_plain_values():
     [
         PATH | {"distribution": ["uniform", "diverse"]},
         {"k": [1, 2], "size": "2 * k + 1", "d": "size", "m": [4, 9], "n": "m * size", "degree": "k"},
+        {"d": 3, "m": [5, 6, 9, 20], "n": "200 / m", "depth": [1, 2], "kernel": "ntk"},
         {"d": [3, 4], "m": 6, "n": "5 * depth", "depth": [1, 2], "scale": "sqrt(d)", "kernel": "ntk"},
     ],
 )
@@ -128,6 +129,15 @@ def test_any_history_on_a_path_ends_in_the_fresh_store(fresh, history):
         found = run(LONG, store)
     assert "owed" not in found.attrs
     xr.testing.assert_allclose(found.sel(inputs=fresh.inputs, distribution=fresh.distribution), fresh, atol=1e-11)
+
+
+@pytest.mark.parametrize("model", [{}, {"depth": 2, "kernel": "ntk", "distribution": "gaussian"}])
+@pytest.mark.parametrize("n", ["1e7 / m", "m"])
+def test_a_path_costs_no_more_than_its_cells_apart(model, n):
+    def seconds(m):
+        return planned({"quantities": "trace", "grid": {"d": 30, "m": m, "n": n} | model}, 1)[1].seconds
+
+    assert seconds([500, 1000, 2000, 4000]) <= 1.1 * sum(map(seconds, [500, 1000, 2000, 4000]))
 
 
 def test_extending_a_path_computes_only_the_new_cells():

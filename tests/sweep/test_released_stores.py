@@ -138,3 +138,14 @@ def test_an_interrupted_correction_never_mixes_definitions(monkeypatch, writes):
         for name in REDEFINED:
             assert ((seen[name] == after[name]) | np.isnan(seen[name])).all()
         xr.testing.assert_equal(seen.lambda_min, before.lambda_min)
+
+
+def test_a_store_with_a_sampler_extends_along_inputs_and_keeps_its_weights():
+    cell = {"m": 40, "degree": 1, "distribution": "taught"}
+    before, trained = opened("outdated.zarr"), gramsweep.draw("outdated.zarr", **cell)[1]
+    more = {"inputs": ["sphere", "cube"], "n": [20, 30]}
+    after, fresh = (run(OUTDATED, store, **more) for store in ("outdated.zarr", "fresh.zarr"))
+    assert after.status.all()
+    assert_current(after, fresh)
+    xr.testing.assert_equal(after.lambda_min.sel(inputs="sphere", n=before.n), before.lambda_min)
+    np.testing.assert_array_equal(gramsweep.draw("outdated.zarr", inputs="sphere", n=30, **cell)[1], trained)

@@ -93,6 +93,26 @@ def run_of(problem: Problem, d: int, cell: CellPlan) -> tuple[Any, ...]:
     return (cell.distribution, *training.run_key(cell.size(d))) if training else ()
 
 
+def _by_size(cells: list[CellPlan]) -> list[list[CellPlan]]:
+    """Part one model's cells, in order of n, so that no width is summed over many more inputs than it needs.
+
+    A series takes all its widths at its largest m, and along a path that m may be needed at only a few.
+    """
+    needed: dict[int, int] = defaultdict(int)
+    for cell in cells:
+        needed[cell.n] = max(needed[cell.n], cell.m)
+    if cells[0].model.depth == 1:  # the sum over a narrower network is part of a wider one's
+        largest = first = 0
+        for n in reversed(needed):
+            needed[n] = largest = max(largest, needed[n])
+        for n, m in needed.items():
+            needed[n] = first = first if first and 2 * m * m > first * first else m
+    parts = defaultdict(list)
+    for cell in cells:
+        parts[needed[cell.n]].append(cell)
+    return list(parts.values())
+
+
 def plan_family(problem: Problem, d: int, cells: Iterable[CellPlan]) -> FamilyPlan:
     """Group cells into series. Two laws that draw mostly the same rows share one."""
 
@@ -108,8 +128,9 @@ def plan_family(problem: Problem, d: int, cells: Iterable[CellPlan]) -> FamilyPl
         weights = problem.weights_key(cell.inputs, cell.distribution, 0, cell.size(d))
         groups[cell.model, None if cell.model.is_papers and cell.distribution in alike else weights].append(cell)
     series = [
-        SeriesPlan(group[0].model, tuple(sorted({cell.distribution for cell in group})), group)
+        SeriesPlan(part[0].model, tuple(sorted({cell.distribution for cell in part})), part)
         for group in groups.values()
+        for part in _by_size(group)
     ]
     return FamilyPlan(d, series, _seconds(problem, d, series), *_memory(problem, d, series))
 

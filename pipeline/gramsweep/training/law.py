@@ -1,6 +1,7 @@
 """Trained weights as a law: how they are made and measured."""
 
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,13 @@ from .sgd import Recipe, Run
 WHOLE_SETTINGS = "steps", "batch", "teacher", "test_size"
 
 
+@lru_cache(maxsize=1 << 15)  # the planner asks many times for each cell
+def _evaluated(derived: tuple[tuple[str, str], ...], size: Size) -> dict[str, Any]:
+    keys = {"d": size.d, "m": size.m, "n": size.n} | size.model._asdict() | dict(size.parameters)
+    values = {setting: expressions.evaluate(text, keys) for setting, text in derived}
+    return {key: int(expressions.rounded(x)) if key in WHOLE_SETTINGS else float(x) for key, x in values.items()}
+
+
 @dataclass(frozen=True)
 class Training:
     """Nothing random depends on the recipe, so two recipes share their examples, first weights and batches."""
@@ -32,11 +40,7 @@ class Training:
         """With the values that its expressions have in a cell."""
         if not self.derived:
             return self
-        keys = {"d": size.d, "m": size.m, "n": size.n} | size.model._asdict() | dict(size.parameters)
-        values: dict[str, Any] = {}
-        for setting, text in self.derived.items():
-            value = expressions.evaluate(text, keys)
-            values[setting] = int(expressions.rounded(value)) if setting in WHOLE_SETTINGS else float(value)
+        values = dict(_evaluated(tuple(self.derived.items()), size))
         of_recipe = {setting: values.pop(setting) for setting in Recipe._fields if setting in values}
         return Training(self.recipe._replace(**of_recipe), replace(self.examples, **values), self.subgradient)
 
