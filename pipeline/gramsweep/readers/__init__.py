@@ -13,6 +13,7 @@ from ..errors import InputError
 from . import binary, text
 from .checks import as_rows, as_targets, refuse_misfit, refuse_zero_rows
 from .picking import Key, Request
+from .quantised import refuse_quantised
 
 __all__ = [
     "Key",
@@ -22,6 +23,7 @@ __all__ = [
     "read_rows",
     "read_targets",
     "refuse_misfit",
+    "refuse_quantised",
     "refuse_zero_rows",
 ]
 
