@@ -1,35 +1,64 @@
-"""Which array or columns of a file a key means, and what may be taken without one."""
+"""What is wanted from a file, and which array or columns a key means."""
 
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from itertools import groupby
+from os.path import expanduser
+from typing import NamedTuple
 
 import numpy as np
 
+from ..devices.constants import EPS
 from ..errors import InputError, unknown
 
 Key = str | Sequence[str] | None
 
-_PANDAS_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__")
-_LIKE_AN_INDEX = re.compile(r"(?i:#|index|idx|id|row|no\.?|level_\d|row_?(num|no).*|.*[ _](id|index|idx))|.*[a-z]I[dD]")
-_LIKE_A_TARGET = re.compile(r"labels?|targets?|class", re.IGNORECASE)
 _MOST_LISTED = 40
+_MODULES = "gzip", "ml_dtypes", "numpy", "pandas", "re", "safetensors.torch", "scipy", "torch"  # that remedies use
 
 
-def _listed(items: Sequence[str]) -> str:
+class Found(NamedTuple):
+    """What a reader took from a file, unchecked."""
+
+    values: np.ndarray
+    taken: str = "the array"
+    left_out: tuple[str, ...] = ()
+    precision: float = EPS  # of the coarsest column, which the type of `values` may no longer show
+
+
+def listed(items: Sequence[str]) -> str:
     more = f", and {len(items) - _MOST_LISTED:,} more, up to {items[-1]}" if len(items) > _MOST_LISTED else ""
     return ", ".join(items[:_MOST_LISTED]) + more
+
+
+def spans(names: Sequence[str], columns: Sequence[int]) -> str:
+    """Write columns as a key does, with `first:last` for each run."""
+    runs = [[j for _, j in run] for _, run in groupby(enumerate(columns), lambda pair: pair[1] - pair[0])]
+    return ",".join(names[run[0]] + (f":{names[run[-1]]}" if len(run) > 1 else "") for run in runs)
 
 
 @dataclass(frozen=True)
 class Request:
     """What is wanted from a file."""
 
-    path: str
-    key: Key
-    targets: bool
+    path: str  # or the name of a Python object
+    key: Key = None
+    targets: bool = False
+    gzipped: bool = False
+
+    def remedy(self, code: str, suffix: str) -> str:
+        """Word a line of Python that converts the file. In `code`, SOURCE is the file, opened, and TARGET its copy."""
+        path = expanduser(self.path)
+        # The suffix is added, not swapped, so that model.pt's copy cannot overwrite a model.safetensors.
+        target = path.removesuffix(".gz") + suffix
+        opener = "gzip.open" if self.gzipped else "open"
+        modules = [name for name in _MODULES if re.search(rf"(?<![\w.]){name}\.", f"{opener} {code}")]
+        files = {"SOURCE": f"{opener}({path!r}, 'rb')", "TARGET": repr(target)}
+        code = re.sub("SOURCE|TARGET", lambda word: files[word[0]], code)
+        return f"To make {target}, run this in Python:\nimport {', '.join(modules)}; {code}"
 
     def refuse_key(self) -> None:
         if self.key is not None:
@@ -42,65 +71,20 @@ class Request:
             return names[0]
         if not shapes:
             raise InputError(f"{self.path} holds no arrays.")
-        held = _listed([f"{name!r} {tuple(shape)}" for name, shape in shapes.items()])
-        fault = "holds several arrays" if self.key is None else f"has no array {self.key!r}"
-        raise InputError(f"{self.path} {fault}. Give one of these as the key: {held}.")
+        shown = {name: f"{name!r} {tuple(shape)}" for name, shape in shapes.items()}
+        fault = "holds several arrays." if self.key is None else f"has no array {self.key!r}."
+        if self.key is not None and (nearest := _nearest(",".join(names), list(shapes))):
+            fault += f" Did you mean {' or '.join(shown[name] for name in nearest)}?"
+        raise InputError(f"{self.path} {fault} Give one of these as the key: {listed(list(shown.values()))}.")
 
-    def columns(self, names: Sequence[str], text: Mapping[int, str], index: Sequence[int] = ()) -> list[int]:
-        """The positions of the columns to read.
-
-        `text` says what each column without numbers holds, and `index` gives the columns that the file
-        itself marks as row labels.
-        """
-        if self.key is not None:
-            chosen = self._keyed(names)
-        else:
-            chosen = [j for j, name in enumerate(names) if j not in index and not _PANDAS_INDEX.fullmatch(name)]
-        faults = {j: f"holds {text[j]}, not numbers" for j in chosen if j in text}
-        if self.key is None and not self.targets:
-            for j in chosen:
-                if _LIKE_AN_INDEX.fullmatch(names[j]):
-                    faults.setdefault(j, "looks like an index, by its name")
-                elif _LIKE_A_TARGET.fullmatch(names[j]):
-                    faults.setdefault(j, "looks like a target, by its name")
-        self._refuse(names, chosen, faults)
-        if self.key is None and self.targets and len(chosen) > 1:
-            held = _listed([repr(names[j]) for j in chosen])
-            raise InputError(f"{self.path} has several columns. Give those that hold the targets as the key: {held}.")
-        if not chosen:
-            raise InputError(f"no column of {self.path} is left to read.")
-        return chosen
-
-    def refuse_counting(self, values: np.ndarray, names: Sequence[str], chosen: Sequence[int]) -> None:
-        """Refuse a column that nobody asked for and whose values number the rows."""
-        if self.key is None and not self.targets and len(values) > 2 and values.shape[1] == len(chosen):
-            head = values[:64].astype(float)
-            whole = (head == np.round(head)).all(axis=0)
-            faults = {}
-            for at in np.flatnonzero(whole & (np.diff(np.sort(head, axis=0), axis=0) > 0).all(axis=0)).tolist():
-                column = values[:, at].astype(float)
-                steps = np.diff(np.sort(column))
-                # Labels that were filtered or shuffled no longer count, but stay distinct and come first.
-                leads = at == 0 and len(values) > 4 and (whole.sum() == 1 or len(values) > 64)
-                counts = (np.diff(column) == 1).all() or (len(values) > 9 and (steps == 1).all())
-                if counts or (leads and steps.all()):
-                    faults[chosen[at]] = "looks like an index, as it gives each row a whole number of its own"
-            self._refuse(names, chosen, faults)
-
-    def _refuse(self, names: Sequence[str], chosen: Sequence[int], faults: Mapping[int, str]) -> None:
-        if faults:
-            first, rest = min(faults), [j for j in chosen if j not in faults]
-            runs = [[j for _, j in run] for _, run in groupby(enumerate(rest), lambda pair: pair[1] - pair[0])]
-            spans = [names[run[0]] + (f":{names[run[-1]]}" if len(run) > 1 else "") for run in runs]
-            advice = f" Name the columns to use with a key, such as {','.join(spans)!r}." if rest else ""
-            raise InputError(f"column {names[first]!r} of {self.path} {faults[first]}.{advice}")
-
-    def _keyed(self, names: Sequence[str]) -> list[int]:
+    def columns(self, names: Sequence[str]) -> list[int]:
+        """The positions of the columns that the key names."""
         places, counts = {name: j for j, name in enumerate(names)}, Counter(names)
 
         def place(name: str) -> int:
             if name not in places:
-                shown = names if len(names) <= _MOST_LISTED else [*names[:_MOST_LISTED], "…", names[-1]]
+                is_near = len(names) <= _MOST_LISTED or get_close_matches(name, names)
+                shown = names if is_near else [*names[:_MOST_LISTED], "…", names[-1]]
                 raise InputError(f"{self.path}: {unknown('column', name, shown)}")
             if counts[name] > 1:
                 raise InputError(f"{self.path} has {counts[name]} columns called {name!r}. Rename them.")
@@ -118,3 +102,8 @@ class Request:
         if len(set(chosen)) < len(chosen):
             raise InputError(f"key = {self.key!r} names a column of {self.path} twice.")
         return chosen
+
+
+def _nearest(key: str, names: list[str]) -> list[str]:
+    """The names that hold the key, as when a prefix was forgotten; or else the nearest in spelling."""
+    return [name for name in names if name.endswith(f".{key}")][:3] or get_close_matches(key, names, n=1)

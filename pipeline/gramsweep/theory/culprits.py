@@ -30,16 +30,21 @@ def _original(U: np.ndarray, row: int, near: np.ndarray, rounding: float) -> int
     return None
 
 
-def neighbours(U: np.ndarray, count: int) -> Neighbours:
-    """The closest pairs among unit rows, and the rows that repeat an earlier one to rounding."""
+def neighbours(U: np.ndarray, count: int, precision: float = EPS) -> Neighbours:
+    """The closest pairs among unit rows, and the rows that repeat an earlier one to rounding.
+
+    `precision` is the eps of the type that the rows were saved in. Rounding to it turns a row by at most half of that.
+    """
     m, d = U.shape
     copies: list[tuple[int, int]] = []
-    rounding, height = (d + 8) * EPS, max(1, _ENTRIES // m)
+    arithmetic, height = (d + 7) * EPS, max(1, _ENTRIES // m)
+    rounding = arithmetic + precision  # the distance within which two rows are one
+    least_cosine = 1 - rounding**2 / 2 - 4 * (arithmetic + EPS)
     pairs, angles = np.empty((0, 2), int), np.empty(0)
     for top in range(0, m, height):
         cosines = U[top : top + height] @ U[: top + height].T
         cosines[~np.tri(len(cosines), cosines.shape[1], top - 1, dtype=bool)] = -np.inf
-        near, before = cosines >= 1 - 4 * rounding, len(copies)
+        near, before = cosines >= least_cosine, len(copies)
         for i in np.flatnonzero(near.any(axis=1)).tolist():
             if (first := _original(U, top + i, np.flatnonzero(near[i]), rounding)) is not None:
                 copies.append((first, top + i))
