@@ -10,5 +10,6 @@ from .errors import InputError as InputError
 from .report.api import figure as figure
 from .report.api import figures as figures
 from .report.page import write_report as write_report
+from .report.plotting import plot as plot
 
 __version__: str

@@ -19,7 +19,8 @@ from gramsweep import bundled
 from gramsweep.cli import app
 from gramsweep.report.panels import MOST_PANELS
 from gramsweep.report.registry import entries
-from gramsweep.report.results import Results, over_trials
+from gramsweep.report.results import Results
+from gramsweep.report.tidy import over_trials
 from gramsweep.sweep import spec
 
 ROOT = Path(__file__).parents[2]

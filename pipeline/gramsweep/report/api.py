@@ -4,7 +4,8 @@ from matplotlib.figure import Figure
 
 from ..errors import InputError, unknown
 from .registry import entries
-from .results import Results, Source
+from .results import Results
+from .tidy import Source
 
 
 def figures(source: Source) -> dict[str, Figure]:
@@ -23,7 +24,7 @@ def figures(source: Source) -> dict[str, Figure]:
     ['deviation']
     """
     results = Results(source)
-    made = {name: entry.make(results) for name, entry in entries().items()}
+    made = {name: entry.make(results) for name, entry in entries(results).items()}
     return {name: exhibit.figure for name, exhibit in made.items() if exhibit and exhibit.figure}
 
 
@@ -44,9 +45,11 @@ def figure(source: Source, name: str) -> Figure:
     >>> figure(ds, "lambda_min").axes[0].get_xlabel()
     'width n'
     """
-    if name not in entries():
-        raise InputError(unknown("figure", name, entries()))
-    exhibit = entries()[name].make(Results(source))
+    results = Results(source)
+    known = entries(results)
+    if name not in known:
+        raise InputError(unknown("figure", name, known))
+    exhibit = known[name].make(results)
     if not exhibit or not exhibit.figure:
         raise InputError(f"these results give no figure {name!r}. They give: {', '.join(figures(source)) or 'none'}.")
     return exhibit.figure

@@ -1,7 +1,6 @@
 """Writing a report: one page, and each figure's files beside it."""
 
 import base64
-import json
 import os
 import warnings
 from numbers import Integral
@@ -16,11 +15,11 @@ from matplotlib.figure import Figure
 
 from .. import __version__
 from ..errors import InputError
-from ..grid import DECLARED
 from ..store.layout import DONE, FAILED, PENDING
 from .registry import entries
-from .results import Results, Source
-from .style import STYLE
+from .results import Results
+from .style import PAGE_STYLE
+from .tidy import Source
 
 _DPI = 150
 _MOST_LABELS = 12
@@ -48,17 +47,24 @@ def write_report(source: Source, out: str | os.PathLike[str] | None = None) -> P
     folder = Path(f"{name}-report" if out is None else out).expanduser()
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        sections = []
-        for entry in entries().values():
-            if exhibit := entry.make(results):
-                _write_csv(exhibit.numbers, folder / f"{entry.name}.csv")
-                image = exhibit.figure and _write_images(exhibit.figure, folder / entry.name)
-                sections.append({"entry": entry, "exhibit": exhibit, "image": image})
+        sections = _write_sections(results, folder)
         page = _template().render(name=name, sections=sections, version=__version__, **_facts(results))
         (folder / "index.html").write_text(page, encoding="utf-8")
     except OSError as error:
         raise InputError(f"cannot write the report into {folder}: {error}. Choose another folder with --out.") from None
     return folder / "index.html"
+
+
+def _write_sections(results: Results, folder: Path) -> list[dict[str, Any]]:
+    sections = []
+    with matplotlib.style.context(PAGE_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")  # the page and the CSV still have the label
+        for entry in entries(results).values():
+            if exhibit := entry.make(results):
+                _write_csv(exhibit.numbers, folder / f"{entry.name}.csv")
+                image = exhibit.figure and _write_images(exhibit.figure, folder / entry.name)
+                sections.append({"entry": entry, "exhibit": exhibit, "image": image})
+    return sections
 
 
 def _write_csv(numbers: pd.DataFrame, path: Path) -> None:
@@ -70,32 +76,40 @@ def _write_csv(numbers: pd.DataFrame, path: Path) -> None:
 
 
 def _write_images(figure: Figure, stem: Path) -> dict[str, Any]:
-    with matplotlib.style.context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")  # the page and the CSV still have the label
-        figure.savefig(stem.with_suffix(".png"), dpi=_DPI)
-        figure.set_layout_engine(None)  # laying out is most of the work, and it is done
-        figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None})
+    figure.savefig(stem.with_suffix(".png"), dpi=_DPI)
+    figure.set_layout_engine(None)  # laying out is most of the work, and it is done
+    figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None})
     data = base64.b64encode(stem.with_suffix(".png").read_bytes()).decode()
     return {"data": data, "width": round(96 * figure.get_figwidth())}
 
 
+def _labels(results: Results, axis: str) -> str:
+    """An axis's labels in words, or the expression that they follow from."""
+    values = pd.unique(results[axis].values.ravel()).tolist()
+    labels = [_inputs(results, value) if axis == "inputs" else str(value) for value in values]
+    is_long = len(labels) > _MOST_LABELS and not isinstance(values[0], str)
+    listed = f"{len(labels):,} values from {min(values)} to {max(values)}" if is_long else ", ".join(labels)
+    return f"{text}: {listed}" if (text := results[axis].attrs.get("expression")) else listed
+
+
+def _inputs(results: Results, label: str) -> str:
+    """A law's label, with the name of its file if it has one."""
+    path = results.record("files").get("inputs" if label == "file" else f"datasets.{label}", {}).get("path")
+    return label if not path else Path(path).name if label == "file" else f"{label} ({Path(path).name})"
+
+
 def _facts(results: Results) -> dict[str, Any]:
     """What the page says of the sweep itself."""
-    dataset, settings = results.dataset, {"inputs": results.inputs}
-    if file := json.loads(dataset.attrs.get("files", "{}")).get("inputs"):
-        settings["inputs"] = Path(file["path"]).name
-    for axis in results.axes[:-1]:
-        labels = [str(label) for label in dataset[axis].values]
-        long = len(labels) > _MOST_LABELS and DECLARED[axis].kind is not str
-        settings[axis] = f"{len(labels)} values from {labels[0]} to {labels[-1]}" if long else ", ".join(labels)
-    settings["trials"] = str(dataset.sizes["trial"])
+    dataset = results.source
+    settings = {axis: _labels(results, axis) for axis in (*results.grid.labels, *results.grid.derived)}
+    settings["trials"] = str(results.dataset.sizes["trial"])
     settings |= {key: str(dataset.attrs[key]) for key in ("seed", "delta", "subgradient") if key in dataset.attrs}
     facts: dict[str, Any] = {"settings": settings, "cells": None, "reference": []}
     if "status" in dataset:
         facts["cells"] = [int((dataset["status"] == code).sum()) for code in (DONE, PENDING, FAILED)]
     if "limit_kernel" in dataset.coords:
-        roles = dataset["limit_kernel"].broadcast_like(dataset["distribution"])
-        facts["reference"] = dataset["distribution"].values[roles.values == "reference"].tolist()
+        roles, names = xr.broadcast(dataset["limit_kernel"], dataset["distribution"])
+        facts["reference"] = pd.unique(names.values[roles.values == "reference"]).tolist()
     return facts
 
 

@@ -5,10 +5,12 @@ import pandas as pd
 import xarray as xr
 from matplotlib.artist import Artist
 
-from .panels import Panels, levels, spaced, thinned, varying
+from .lettering import LETTER, keep_plain
+from .panels import MOST_COLOURS, Panels, levels, spaced, thinned
 from .registry import Exhibit, figure
-from .results import Results, over_trials
-from .style import label
+from .results import BARS, Results
+from .style import ink, thin_line
+from .tidy import over_trials
 
 _COMPARED = "lambda_min", "singular_min", "deviation", "l2_discrepancy"
 _MOST_DISTRIBUTIONS = 12
@@ -30,23 +32,27 @@ def _ratios(values: xr.DataArray, baseline: str) -> pd.DataFrame:
 
 @figure("Distributions compared in pairs", when=_compared, rank=15)
 def pairs(results: Results) -> Exhibit | None:
-    names = _compared(results)
-    known = results.labels("distribution", names[0])
+    variables = _compared(results)
+    known = results.labels("distribution", variables[0])
     baseline = "uniform" if "uniform" in known else known[0]
-    numbers = pd.concat(_ratios(results[name], baseline).assign(variable=name, baseline=baseline) for name in names)
+    numbers = pd.concat(_ratios(results[name], baseline).assign(variable=name, baseline=baseline) for name in variables)
     if numbers.empty:
         return None
     numbers.insert(0, "variable", numbers.pop("variable"))
     every = levels(numbers, "distribution")
     shown = spaced(every, _MOST_DISTRIBUTIONS)
-    colour = next((axis for axis in ("n", "d", "m", "degree") if axis in varying(numbers)), None)
+    grid, varying = results.grid, results.grid.varying(numbers)
+    colour = next((axis for axis in map(grid.dimension, ("n", "d", "m", "degree")) if axis in varying), None)
     drawn = numbers[numbers["distribution"].isin(shown)].assign(
         variable=lambda rows: rows["variable"].map(results.long_name)
     )
-    panels = Panels(drawn, ["distribution"], colour, by=["variable"])
+    names = [grid.label("distribution", name) for name in shown]
+    marks = min(drawn[colour].nunique(), MOST_COLOURS) if colour else 1
+    extra = LETTER * max(map(len, names)) - 2, 0.55 * len(shown) * (marks + 2) - 16
+    panels = Panels(grid, drawn, ["distribution"], colour, by=["variable"], extra=extra)
     offsets = dict(zip(panels.looks, np.linspace(-0.4, 0.4, len(panels.looks) + 2)[1:-1], strict=True))
     for ax, rows in panels:
-        ax.axvline(1, color="black", linewidth=0.8)
+        ax.axvline(1, color=ink(), **thin_line())
         if rows["low"].min() > 0 and max(rows["high"].max(), 1) > 4 * min(rows["low"].min(), 1):
             ax.set_xscale("log")
         else:
@@ -54,20 +60,18 @@ def pairs(results: Results) -> Exhibit | None:
             ax.ticklabel_format(axis="x", useOffset=False)
         for value, look, part in panels.coloured(rows):
             places = part["distribution"].map(shown.index).astype(float) + offsets[value]
-            ax.hlines(places, part["low"], part["high"], color=look["color"], linewidth=1.2)
-            mark: Artist = ax.plot(part["median"], places, linestyle="", **look)[0]
+            ax.hlines(places, part["low"], part["high"], color=look["color"])
+            mark: Artist = ax.plot(part["median"], places, **dict(look, linestyle=""))[0]
             if colour:
-                panels.key(label(colour, value), mark)
-        ax.set_yticks(range(len(shown)), [label("distribution", name) for name in shown])
+                panels.key(panels.colour_name(value), mark)
+        ax.set_yticks(range(len(shown)), names)
+        keep_plain(ax.get_yticklabels())
         ax.set_ylim(len(shown) - 0.5, -0.5)
         ax.grid(False, axis="y")
-    longest = max(len(label("distribution", name)) for name in shown)
-    panels.resize(0.06 * max(longest - 10, 0), max(0.07 * len(shown) * (len(offsets) + 2) - 2, -0.8))
     caption = (
         f"Each trial's value is divided by that of {baseline} on the same inputs; trials in which that is zero are"
-        " left out. Marks are medians, and bars run from the 10th to the 90th percentile."
+        f" left out. {BARS}"
     )
     caption += panels.note + thinned({"distribution": len(shown)}, {"distribution": len(every)})
-    name = label("distribution", baseline)
-    xlabel = f"ratio to {name}" if len(name) < 16 else f"ratio to\n{name}"
+    xlabel = f"ratio to {grid.label('distribution', baseline)}"
     return Exhibit(numbers, caption, panels.finish(xlabel, "distribution"))

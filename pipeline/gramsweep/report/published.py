@@ -4,19 +4,24 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
+from ..grid import AXES
+from .lettering import AXIS_LABELS
 from .panels import Panels
 from .registry import Exhibit, figure
 from .results import Results, paper
 from .spectra import steps
-from .style import AXIS_LABELS, COLOURS, MARKERS
+from .style import nth_look
+from .tidy import each_value
 
 PUBLISHED: dict[str, Any] = {"marker": "*", "markersize": 11, "markeredgecolor": "black", "linestyle": "", "zorder": 3}
 
 
-def trial_rows(values: xr.DataArray) -> pd.DataFrame:
-    return values.reset_coords(drop=True).to_dataframe("value").dropna().reset_index()
+def _draws(part: Results, name: str) -> pd.DataFrame:
+    """Each cell's value, once. For weights that are not trained, parameters can only lead to the same cell again."""
+    rows = each_value(part[name])
+    cell = [axis for axis in AXES if axis in rows]
+    return rows[[*cell, "value"]].drop_duplicates(cell)
 
 
 def _ours(draws: pd.DataFrame, by: list[str]) -> pd.DataFrame:
@@ -32,19 +37,18 @@ def _spread_out(centre: float, count: int, width: float) -> np.ndarray:
 def table2(results: Results) -> Exhibit:
     published, part = paper()["table2"], results.experiment("table2", "lambda_min")
     assert part is not None
-    draws = trial_rows(part["lambda_min"])
+    draws = _draws(part, "lambda_min")
     numbers = _ours(draws, ["d", "distribution"])
     theirs = [published[row.distribution][published["d"].index(row.d)] for row in numbers.itertuples()]
     numbers.insert(2, "published", theirs)
-    panels = Panels(draws, ["d", "distribution"], "distribution")
+    panels = Panels(part.grid, draws, ["d", "distribution"], "distribution")
     for ax, rows in panels:
         for side, (name, look, group) in enumerate(panels.coloured(rows)):
             shift = 0.36 * (side - (len(panels.looks) - 1) / 2)
             for d, values in group.groupby("d")["value"]:
                 places = _spread_out(d + shift, len(values), 0.12)
-                panels.key(
-                    f"{name}, our trials", ax.plot(places, values, **look, linestyle="", markersize=3, alpha=0.6)[0]
-                )
+                dots = dict(look, linestyle="", markersize=3, alpha=0.6)
+                panels.key(f"{name}, our trials", ax.plot(places, values, **dots)[0])
             own = numbers[numbers["distribution"] == name]
             panels.key(
                 "published", ax.plot(own["d"] + shift, own["published"], color="white", **PUBLISHED)[0], last=True
@@ -91,12 +95,13 @@ def figure4(results: Results) -> Exhibit:
     published, part = paper()["figure4"], results.experiment("figure4", "singular_min", "l2_discrepancy")
     assert part is not None
     keys = {"L2²": ("l2_discrepancy", "l2_squared"), "sₘ(D)²": ("singular_min", "singular_min_squared")}
-    draws = pd.concat(trial_rows(part[name] ** 2).assign(quantity=words) for words, (name, _) in keys.items())
+    draws = pd.concat(_draws(part, name).assign(quantity=words) for words, (name, _) in keys.items())
+    draws["value"] **= 2
     numbers = _ours(draws, ["quantity", "distribution"])
     ranges = [np.atleast_1d(published[keys[row.quantity][1]][row.distribution]) for row in numbers.itertuples()]
     numbers.insert(2, "published lowest", [values[0] for values in ranges])
     numbers.insert(3, "published highest", [values[-1] for values in ranges])
-    panels = Panels(draws, ["distribution"], by=["quantity"])
+    panels = Panels(part.grid, draws, ["distribution"], by=["quantity"])
     for ax, rows in panels:
         own = numbers[numbers["quantity"] == rows["quantity"].iloc[0]]
         for place, (name, low, high) in enumerate(
@@ -104,10 +109,11 @@ def figure4(results: Results) -> Exhibit:
         ):
             values = rows["value"][rows["distribution"] == name]
             places = _spread_out(place - 0.1, len(values), 0.12)
-            panels.key("our trials", ax.plot(places, values, MARKERS[0], color=COLOURS[0], alpha=0.7)[0])
-            look: dict[str, Any] = {"color": COLOURS[1], "marker": "_", "markersize": 14, "markeredgewidth": 1.5}
+            panels.key("our trials", ax.plot(places, values, **dict(nth_look(0), linestyle="", alpha=0.7))[0])
+            look = dict(nth_look(1), marker="_", markersize=14, markeredgewidth=1.5)
             panels.key("published range", ax.plot([place + 0.15] * 2, [low, high], **look)[0])
         ax.set_xticks(range(len(own)), own["distribution"])
-        ax.set(xlim=(-0.5, len(own) - 0.5), ylabel=ax.get_title(), title="")
+        ax.set(xlim=(-0.5, len(own) - 0.5), ylabel=rows["quantity"].iloc[0])
+        panels.title(ax, [])
     caption = "Before (uniform) and after (diverse) minimising R. The published values are read off a plot."
     return Exhibit(numbers, caption, panels.finish("distribution", ""), numbers)

@@ -1,16 +1,16 @@
 """The registry of figures and tables. A new one is one function under `@figure`, in any module of this package."""
 
 import pkgutil
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from importlib import import_module
+from typing import Any
 
-import matplotlib.style
 import pandas as pd
 from matplotlib.figure import Figure
 
 from .results import Results
-from .style import STYLE
 
 
 @dataclass(frozen=True)
@@ -23,26 +23,25 @@ class Exhibit:
     table: pd.DataFrame | None = None  # shown on the page
 
 
-Maker = Callable[[Results], Exhibit | None]
+Maker = Callable[..., Exhibit | None]
 
 
 @dataclass(frozen=True)
 class Entry:
     name: str
     title: str
-    when: Callable[[Results], object]
+    when: Callable[[Results], Any]
     rank: int
     function: Maker
+    subject: tuple[str, ...] = ()  # the function's further arguments
 
     def make(self, results: Results) -> Exhibit | None:
         """The exhibit, or None if it does not apply to these results."""
-        if not self.when(results):
-            return None
-        with matplotlib.style.context(STYLE):
-            return self.function(results)
+        return self.function(results, *self.subject) if self.when(results) else None
 
 
 _ENTRIES: dict[str, Entry] = {}
+_SERIES: dict[str, Entry] = {}
 
 
 def figure(title: str, *, when: Callable[[Results], object], rank: int = 50) -> Callable[[Maker], Maker]:
@@ -59,8 +58,30 @@ def figure(title: str, *, when: Callable[[Results], object], rank: int = 50) -> 
     return register
 
 
-def entries() -> dict[str, Entry]:
-    """Every figure that this package's modules register, in the page's order."""
+def series(
+    name: str, title: str, *, each: Callable[[Results], Iterable[tuple[str, ...]]], rank: int = 50
+) -> Callable[[Maker], Maker]:
+    """Register a function that makes a figure for each tuple of names in `each(results)`.
+
+    It gets those names after the results, and they fill the braces in `name` and `title`.
+    """
+
+    def register(function: Maker) -> Maker:
+        _SERIES[name] = Entry(name, title, each, rank, function)
+        return function
+
+    return register
+
+
+def entries(results: Results | None = None) -> dict[str, Entry]:
+    """Every figure that this package's modules register, in the page's order. Series need the results."""
     for module in pkgutil.iter_modules(import_module(__package__).__path__):
         import_module(f"{__package__}.{module.name}")
-    return dict(sorted(_ENTRIES.items(), key=lambda item: (item[1].rank, item[0])))
+    found = dict(_ENTRIES)
+    for each in _SERIES.values():
+        for subject in each.when(results) if results else ():
+            name = re.sub(r"\W+", "_", each.name.format(*subject))  # it names files
+            while name.lower() in map(str.lower, found):
+                name += "_"
+            found[name] = Entry(name, each.title.format(*subject), bool, each.rank, each.function, subject)
+    return dict(sorted(found.items(), key=lambda item: (item[1].rank, item[0])))

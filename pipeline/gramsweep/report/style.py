@@ -1,21 +1,25 @@
-"""How figures look: colours, markers, labels and axes."""
+"""Colours and markers. They come from matplotlib's settings, which are the user's except on a report's page."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import matplotlib
 import numpy as np
-from matplotlib import ticker
-from matplotlib.axis import Axis
+from matplotlib import rcParams
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb, to_rgba
+from matplotlib.rcsetup import cycler
+
+Look = dict[str, Any]  # keywords for Axes.plot
 
 # Okabe and Ito's colours, which stay apart in colour blindness, less the yellow that white paper hides.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#666666")
-MARKERS = "os^DPX*"
-STYLE: list[Any] = [
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#666666")
+_MARKERS = "os^DPX*"
+PAGE_STYLE: list[Any] = [
     "default",
     {
-        "text.parse_math": False,  # a dollar sign in a user's label is a dollar sign
         "font.size": 9,
+        "axes.prop_cycle": cycler(color=_COLOURS),
         "axes.titlesize": 9.5,
         "axes.spines.top": False,
         "axes.spines.right": False,
@@ -23,53 +27,43 @@ STYLE: list[Any] = [
         "axes.axisbelow": True,
         "figure.constrained_layout.h_pad": 0.07,
         "figure.constrained_layout.w_pad": 0.08,
+        "figure.figsize": (11.5, 9),  # a report's figure is at most this wide
         "grid.color": "#ebebeb",
         "legend.frameon": False,
         "lines.linewidth": 1.5,
         "lines.markersize": 4,
-        "pdf.fonttype": 42,
     },
 ]
-AXIS_LABELS = {"n": "width n", "m": "number of inputs m", "d": "dimension d", "degree": "activation degree"}
-AXIS_LABELS |= {axis: axis for axis in ("depth", "scale", "gain", "bias")}
-_LONGEST = 28
-_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
-def label(axis: str, value: Any) -> str:
-    """A coordinate's value in a plot. Names that are too long lose their middle."""
-    if not isinstance(value, str):
-        return f"{axis} = {value:,.6g}" if isinstance(value, float) and value % 1 else f"{axis} = {int(value):,}"
-    value = " ".join(value.split())
-    return value if len(value) <= _LONGEST else f"{value[: _LONGEST // 2 - 1]}…{value[-_LONGEST // 2 :]}"
+def ink() -> Any:
+    """Black, unless the user's background is dark."""
+    return rcParams["text.color"]
 
 
-def looks(values: Sequence[Any]) -> dict[Any, dict[str, Any]]:
-    """A colour and a marker for each value: distinct hues for names, and shades in order for numbers."""
-    colours: Any = COLOURS
-    if len(values) > 2 and not isinstance(values[0], str):
-        colours = matplotlib.colormaps["viridis"](np.linspace(0, 0.8, len(values)))
-    return {value: {"color": colours[i], "marker": MARKERS[i]} for i, value in enumerate(values)}
+def thin_line() -> Look:
+    """For a line that the measured curves are set against."""
+    return {"linewidth": 0.7 * rcParams["lines.linewidth"], "marker": ""}
 
 
-def _tick(value: float, _: object = None) -> str:
-    if value <= 0 or 1e-3 <= value < 1e5:
-        return f"{value:,.6g}"
-    digits, exponent = f"{value:.5e}".split("e")
-    factor = "" if float(digits) == 1 else f"{float(digits):g}×"
-    return f"{factor}10{str(int(exponent)).translate(_RAISED)}"
+def nth_look(place: int) -> Look:
+    """A place in the colour cycle, with a marker of its own."""
+    cycle = list(rcParams["axes.prop_cycle"])
+    return {"color": ink(), "marker": _MARKERS[place % len(_MARKERS)]} | cycle[place % len(cycle)]
 
 
-def log_ticks(axis: Axis) -> None:
-    """Give a logarithmic axis, once its data is drawn, a few plain ticks however little or much it spans."""
-    low, high = sorted(axis.get_view_interval())
-    if not isinstance(axis.get_major_locator(), ticker.FixedLocator):
-        # Over less than these spans, LogLocator falls back on crowded linear ticks.
-        spans = {(1,): 100, (1, 3): 10, (1, 2, 5): 5}
-        sparse_first = [ticker.LogLocator(subs=steps, numticks=7) for steps in spans if high >= spans[steps] * low]
-        enough = (
-            locator for locator in sparse_first if sum(low <= t <= high for t in locator.tick_values(low, high)) > 2
-        )
-        axis.set_major_locator(next(enough, ticker.MaxNLocator(5, steps=[1, 2, 5, 10], min_n_ticks=3)))
-    axis.set_major_formatter(ticker.FuncFormatter(_tick))
-    axis.set_minor_locator(ticker.NullLocator())
+def looks(labels: Sequence[Any], first: int = 0) -> dict[Any, Look]:
+    """A look for each label. If the colour cycle is too short, numbers get shades in order, and names a rainbow."""
+    found = {label: nth_look(first + i) for i, label in enumerate(labels)}
+    if len(labels) > len(rcParams["axes.prop_cycle"]):
+        shades = matplotlib.colormaps["turbo" if isinstance(labels[0], str) else rcParams["image.cmap"]]
+        for look, share in zip(found.values(), np.linspace(0.03, 0.88, len(labels)), strict=True):
+            look["color"] = shades(share)
+    return found
+
+
+def faint(ax: Axes, colour: Any, strength: float) -> Look:
+    """A see-through tint. It is pale before it is see-through, since PostScript paints everything opaque."""
+    *ground, opacity = to_rgba(ax.get_facecolor())
+    paper = np.array(ground) if opacity else np.ones(3)
+    return {"color": tuple(paper + 2 * strength * (to_rgb(colour) - paper)), "alpha": 0.5}

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 
 from .claims import claims
-from .panels import spaced, varying
 from .registry import Exhibit, figure
-from .results import Results, over_trials
+from .results import Results
 from .summary import headline
+from .tidy import over_trials
 
-_MOST_ROWS = 24
+_MOST_ROWS = 200
 
 
 @figure("How tight the bounds are", when=lambda r: claims(r.dataset), rank=60)
@@ -41,12 +41,35 @@ def bounds(results: Results) -> Exhibit | None:
     return Exhibit(numbers, caption, table=numbers) if rows else None
 
 
+def _ranges(results: Results, numbers: pd.DataFrame) -> pd.DataFrame:
+    """For each variable, the least, the middle and the greatest of its medians, and where the two ends lie."""
+    axes = results.grid.varying(numbers)
+
+    def place(row: int) -> str:
+        return ", ".join(results.grid.label(axis, numbers.at[row, axis]) for axis in axes)
+
+    return pd.DataFrame(
+        {
+            "variable": name,
+            "points": values.count(),
+            "least": values.min(),
+            "median": values.median(),
+            "greatest": values.max(),
+            "least at": place(values.idxmin()),
+            "greatest at": place(values.idxmax()),
+        }
+        for name, values in numbers[results.scalars].items()
+    )
+
+
 @figure("Medians over trials", when=lambda r: r.scalars, rank=90)
 def medians(results: Results) -> Exhibit:
-    columns = {
-        name: over_trials(results[name]).set_index(list(results.axes[:-1]))["median"] for name in results.scalars
-    }
+    axes = [*results.grid.labels, *results.grid.derived]
+    columns = {name: over_trials(results[name]).set_index(axes)["median"] for name in results.scalars}
     numbers = pd.concat(columns, axis=1).reset_index()
-    table = numbers.iloc[spaced(range(len(numbers)), _MOST_ROWS)][varying(numbers) + headline(list(columns))]
-    thinned = f"{len(table)} evenly spaced rows of {len(numbers):,}. " * (len(table) < len(numbers))
-    return Exhibit(numbers, f"{thinned}The CSV has every scalar variable at every point of the grid.", table=table)
+    caption = "The CSV has every scalar variable at every point of the grid."
+    if len(numbers) > _MOST_ROWS:
+        summary = f"{len(numbers):,} points are too many to list, so this is the range of each variable's medians."
+        return Exhibit(numbers, f"{summary} {caption}", table=_ranges(results, numbers))
+    shown = [*results.grid.differing(numbers), *dict.fromkeys([*headline(results.scalars), *results.own])]
+    return Exhibit(numbers, caption, table=numbers[shown])

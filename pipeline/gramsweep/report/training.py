@@ -8,59 +8,84 @@ import pandas as pd
 import xarray as xr
 from scipy import stats
 
-from .panels import Panels, varying
-from .published import PUBLISHED, trial_rows
+from ..expressions import rounded
+from .bands import band
+from .lettering import AXIS_LABELS
+from .panels import Panels
+from .published import PUBLISHED
 from .registry import Exhibit, figure
 from .results import BAND, Results, paper
-from .style import AXIS_LABELS, label
+from .ticks import plain_ticks, set_xscale
+from .tidy import each_value
+
+_STEPS = "steps of SGD"
 
 
 def _recipes(results: Results) -> dict[str, dict[str, Any]]:
-    """The `train` table of each trained distribution. Its teacher is 0 if the targets came from a file."""
-    records = json.loads(results.dataset.attrs.get("distributions", "{}"))
-    return {
-        name: record["train"] | ({"teacher": 0} if "targets_checksum" in record else {})
-        for name in results["distribution"].values.tolist()
-        if "train" in (record := records.get(name, {}))
-    }
+    """The `train` table of each trained distribution. A value in one may be an expression."""
+    records, names = results.record("distributions"), results["distribution"].values.tolist()
+    return {name: records[name]["train"] for name in names if "train" in records.get(name, {})}
+
+
+def _setting(results: Results, key: str) -> xr.DataArray:
+    """A numeric `train` setting, over the dimensions that it depends on. It is NaN where it is not set."""
+    found = xr.full_like(results["distribution"], np.nan, float)
+    for name, train in _recipes(results).items():
+        value = results.evaluate(train[key]) if isinstance(train[key], str) else train[key]
+        found = found.where(found["distribution"] != name, np.nan if value is None else value)
+    return rounded(found) if key in ("steps", "teacher") else found
+
+
+def _at(values: xr.DataArray, rows: pd.DataFrame) -> np.ndarray:
+    """An array's value at each row of a table."""
+    values = values.isel({dim: 0 for dim in values.dims if dim not in rows})
+    return values.sel({dim: xr.DataArray(rows[dim].to_numpy(), dims="row") for dim in values.dims}).values
+
+
+def _has_targets(results: Results) -> xr.DataArray:
+    """Where training takes its targets from the inputs' file, and so has no teacher."""
+    laws, datasets = results.record("distributions"), results.record("datasets")
+    of_file = results["distribution"].isin([name for name in laws if "targets_checksum" in laws[name]])
+    named = results["inputs"].isin([name for name in datasets if "targets_checksum" in datasets[name]])
+    return named | (of_file & (results["inputs"] == "file"))
 
 
 def _repeats(results: Results, experiment: str, variable: str, teacher: int) -> Results | None:
     """The cells that were trained as in one of the paper's experiments, whose teachers have the default size."""
-    part, recipes = results.experiment(experiment, variable), _recipes(results)
-    alike = [
-        name
-        for name, train in recipes.items()
-        if not teacher or (train["teacher"] in (teacher, None) and train["loss"] == "squared")
-        if teacher or train["teacher"] == 0
-    ]
-    if part is None or not alike:
+    if (part := results.experiment(experiment, variable)) is None:
         return None
-    part = Results(part.dataset.sel(distribution=alike))
-    return part if part.has(variable) else None
+    alike = [name for name, train in _recipes(part).items() if not teacher or train["loss"] == "squared"]
+    taught = (_setting(part, "teacher").fillna(teacher) == teacher) & ~_has_targets(part)
+    return part.where(part["distribution"].isin(alike) & (taught if teacher else _has_targets(part)), variable)
 
 
-def _means(values: xr.DataArray) -> pd.DataFrame:
-    draws = trial_rows(values).groupby(["m", "n", "distribution"], sort=False)["value"]
-    return draws.agg(**{"our mean": "mean", "our sd": "std", "trials": "size"}).reset_index()
+def _means(results: Results, values: xr.DataArray) -> pd.DataFrame:
+    draws = each_value(values)
+    points = list(dict.fromkeys([*results.grid.differing(draws), "m", "n", "distribution"]))
+    statistics = {"our mean": "mean", "our sd": "std", "trials": "size"}
+    return draws.groupby(points, sort=False)["value"].agg(**statistics).reset_index()
 
 
 def _beside_published(part: Results, experiment: str, variables: list[str], unit: float, caption: str) -> Exhibit:
     """Our means, as multiples of `unit`, beside those of a published table."""
-    published, recipes = paper()[experiment], _recipes(part)
-    numbers = pd.concat((_means(part[name] / unit).assign(variable=name) for name in variables), ignore_index=True)
-    kinds = ["penalised" if recipes[name]["penalty"] else "plain" for name in numbers["distribution"]]
+    published = paper()[experiment]
+    numbers = pd.concat(
+        (_means(part, part[name] / unit).assign(variable=name) for name in variables), ignore_index=True
+    )
+    kinds = np.where(_at(_setting(part, "penalty"), numbers) > 0, "penalised", "plain")
     for column, suffix in ("published", ""), ("published sd", "_sd"):
         if variables[0] + suffix in published["plain"]:
             entries = zip(kinds, numbers["variable"], numbers["n"], strict=True)
             numbers[column] = [published[kind][name + suffix][published["n"].index(n)] for kind, name, n in entries]
     numbers.insert(0, "variable", numbers.pop("variable"))
-    panels = Panels(numbers[numbers["variable"] == variables[0]], ["n"], "distribution")
+    panels = Panels(part.grid, numbers[numbers["variable"] == variables[0]], ["n"], "distribution")
     for ax, rows in panels:
         for name, look, group in panels.coloured(rows):
             line = ax.errorbar(group["n"], group["our mean"], group["our sd"].fillna(0), **look, capsize=3)
-            panels.key(f"{name}, ours", line.lines[0])
-            panels.key(f"{name}, published", ax.plot(group["n"], group["published"], **look | PUBLISHED)[0])
+            panels.key(f"{panels.colour_name(name)}, ours", line.lines[0])
+            panels.key(
+                f"{panels.colour_name(name)}, published", ax.plot(group["n"], group["published"], **look | PUBLISHED)[0]
+            )
         ax.set(yscale="log" if unit == 1 else "linear", xticks=rows["n"].unique())
     drawn = panels.finish(AXIS_LABELS["n"], part.long_name(variables[0]) + ("" if unit == 1 else ", %"))
     caption += f" Ours are means over trials, with bars of one standard deviation.{panels.note}"
@@ -71,7 +96,7 @@ def _beside_published(part: Results, experiment: str, variables: list[str], unit
 def table1(results: Results) -> Exhibit:
     part = _repeats(results, "table1", "test_loss", 100)
     assert part is not None
-    steps = " or ".join(f"{count:,}" for count in sorted({train["steps"] for train in _recipes(part).values()}))
+    steps = " or ".join(f"{count:,.0f}" for count in np.unique(_setting(part, "steps")))
     caption = (
         f"Losses with a teacher of 100 units. The paper took 300,000 steps, and these runs {steps}. It gives no m,"
         " batch size or first weights, on which the losses depend."
@@ -91,13 +116,13 @@ def table3(results: Results) -> Exhibit:
 def figure3(results: Results) -> Exhibit:
     published, part = paper()["figure3"], results.experiment("figure3", "l2_discrepancy")
     assert part is not None
-    numbers = _means(part["l2_discrepancy"] ** 2)
+    numbers = _means(part, part["l2_discrepancy"] ** 2)
     trained = numbers["distribution"].isin(list(_recipes(part)))
     numbers["published"] = numbers["n"].map(dict(zip(published["n"], published["l2_squared"], strict=True)))[trained]
-    panels = Panels(numbers, ["n"], "distribution")
+    panels = Panels(part.grid, numbers, ["n"], "distribution")
     for ax, rows in panels:
         for name, look, group in panels.coloured(rows):
-            panels.key(name, ax.plot(group["n"], group["our mean"], **look)[0])
+            panels.key(panels.colour_name(name), ax.plot(group["n"], group["our mean"], **look)[0])
         stars = ax.plot(published["n"], published["l2_squared"], color="white", **PUBLISHED)
         panels.key("published, trained", stars[0], last=True)
         ax.set(xscale="log", yscale="log")
@@ -105,25 +130,37 @@ def figure3(results: Results) -> Exhibit:
     return Exhibit(numbers, caption, panels.finish(AXIS_LABELS["n"], "L2²"), numbers)
 
 
+def _certificate_axes(results: Results, numbers: pd.DataFrame) -> tuple[str, str, list[str]]:
+    """What to draw the loss against, what to colour, and the other axes inside a panel."""
+    grid, recipes = results.grid, _recipes(results)
+    varying, width = grid.varying(numbers), grid.dimension("n")
+    lengths = [dim for dim in grid.parameters if dim in _setting(results, "steps").dims and dim in varying]
+    others = {json.dumps(recipes[name] | {"steps": 0}) for name in numbers["distribution"].unique()}
+    if len(others) == 1 and numbers.groupby("distribution")[_STEPS].nunique().max() == 1 < numbers[_STEPS].nunique():
+        return _STEPS, width, ["distribution"]  # each length has a name
+    x = next((dim for dim in (*lengths, width, *grid.parameters) if dim in varying), "n")
+    return x, width if x != width and width in varying and "distribution" not in varying else "distribution", [x]
+
+
 @figure("The gradient certificate", when=lambda r: r.has("bound_train_loss") and _recipes(r), rank=20)
 def certificate(results: Results) -> Exhibit:
-    recipes, numbers = _recipes(results), results.spread(*results.among("train_loss", "bound_train_loss"))
-    numbers["steps"] = [recipes[name]["steps"] for name in numbers["distribution"]]
-    others = {json.dumps(recipes[name] | {"steps": 0}) for name in numbers["distribution"].unique()}
-    by_length = len(others) == 1 and numbers["steps"].nunique() > 1
-    x, colour = ("steps", "n") if by_length else ("n", "distribution")
-    panels = Panels(numbers, ["n", "distribution"], colour)
+    numbers = results.spread(*results.among("train_loss", "bound_train_loss"))
+    numbers[_STEPS] = _at(_setting(results, "steps"), numbers).astype(int)
+    x, colour, within = _certificate_axes(results, numbers)
+    panels, points = Panels(results.grid, numbers, within, colour), np.unique(numbers[x])
     for ax, rows in panels:
+        set_xscale(ax, points, power_law=False)
+        ax.set_yscale("log" if rows["median"].any() else "linear")
         for value, look, group in panels.coloured(rows):
-            for name, curve in group.sort_values(x).groupby("variable"):
+            for name, curve in group.groupby("variable"):
                 bound = name == "bound_train_loss"
-                style: dict[str, Any] = {"linestyle": "--", "markerfacecolor": "white"} if bound else {}
-                line = ax.plot(curve[x], curve["median"], **look | style)[0]
-                ax.fill_between(curve[x], curve["low"], curve["high"], color=look["color"], alpha=0.15, linewidth=0)
-                panels.key(f"{label(colour, value)}, {'bound' if bound else 'loss'}", line)
-        ax.set(xscale="log" if rows[x].min() > 0 else "symlog", yscale="log" if rows["median"].any() else "linear")
+                style: dict[str, Any] = {"linestyle": "--", "markerfacecolor": ax.get_facecolor()} if bound else {}
+                line = band(ax, curve, x, **look | style)
+                panels.key(f"{panels.colour_name(value)}, {'bound' if bound else 'loss'}", line)
+        plain_ticks(ax.xaxis, points.tolist())
     caption = f"The training loss, and the bound m‖∂L/∂W‖²/(2n·λ_min) that its gradient gives. {BAND}{panels.note}"
-    return Exhibit(numbers, caption, panels.finish(AXIS_LABELS.get(x, "steps of SGD"), "training loss"))
+    table = numbers if "steps" in numbers else numbers.rename(columns={_STEPS: "steps"})
+    return Exhibit(table, caption, panels.finish(AXIS_LABELS[x], "training loss"))
 
 
 def _pairs(results: Results) -> list[tuple[str, str]]:
@@ -137,8 +174,8 @@ def penalty(results: Results) -> Exhibit | None:
     parts = []
     for name in results.among("test_loss", "test_error", "regularizer", "lambda_min"):
         for penalised, plain in _pairs(results):
-            draws = trial_rows(results[name].sel(distribution=penalised) - results[name].sel(distribution=plain))
-            rows = draws.groupby(["degree", "d", "m", "n"])["value"].agg(change="mean", sd="std", trials="size")
+            draws = each_value(results[name].sel(distribution=penalised) - results[name].sel(distribution=plain))
+            rows = draws.groupby(results.grid.columns(draws))["value"].agg(change="mean", sd="std", trials="size")
             parts.append(pd.concat({(name, penalised): rows}, names=["variable", "distribution"]).reset_index())
     if not any(map(len, parts)):
         return None
@@ -151,5 +188,5 @@ def penalty(results: Results) -> Exhibit | None:
         "Penalised minus plain, on the same examples, first weights and batches: the mean over trials, and Student's"
         " 95% interval for it. One row in twenty leaves out zero by chance."
     )
-    shown = ["variable", *varying(numbers), "change", "low", "high", "trials", "verdict"]
+    shown = ["variable", *results.grid.differing(numbers), "change", "low", "high", "trials", "verdict"]
     return Exhibit(numbers, caption, table=numbers[shown])
