@@ -1,4 +1,3 @@
-import itertools
 import re
 import shutil
 import subprocess
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from matplotlib.backends.backend_agg import FigureCanvasAgg
+from exhibits import assert_legible, numbers, synthetic
 from typer.testing import CliRunner
 
 import gramsweep
@@ -48,35 +47,6 @@ def dataset(store):
 def folder(store):
     result = CliRunner().invoke(app, ["report", str(store), "--out", str(store.parent / "out")], catch_exceptions=False)
     return Path(result.stdout.strip()).parent
-
-
-def numbers(source, name):
-    return entries()[name].make(Results(source)).numbers
-
-
-def synthetic(inputs="sphere", names=("lambda_min",), **labels):
-    """A dataset of random positive values, for grids too costly to run."""
-    labels = {"degree": [1], "distribution": ["uniform"], "trial": range(3)} | labels
-    rng, shape = np.random.default_rng(0), [len(values) for values in labels.values()]
-    return xr.Dataset({name: (list(labels), 1 + rng.random(shape)) for name in names}, labels | {"inputs": inputs})
-
-
-def assert_legible(figure):
-    """Every panel has data and labels, and no text is cut off or lies on other text."""
-    FigureCanvasAgg(figure).draw()
-    texts = [*figure.texts, *(text for legend in figure.legends for text in legend.texts)]
-    panels = [ax for ax in figure.axes if ax.get_label() != "<colorbar>"]
-    assert 0 < len(panels) <= MOST_PANELS
-    for ax in panels:
-        assert all([ax.get_xlabel(), ax.get_ylabel()])
-        assert any(np.isfinite(line.get_xydata()).all(axis=1).any() for line in ax.lines)
-        texts += [ax.title, ax.xaxis.label, ax.yaxis.label, *(ax.get_legend().texts if ax.get_legend() else [])]
-        for axis in ax.xaxis, ax.yaxis:
-            low, high = sorted(axis.get_view_interval())
-            texts += [tick.label1 for tick in axis.get_major_ticks() if low <= tick.get_loc() <= high]
-    boxes = [(text.get_text(), text.get_window_extent()) for text in texts if text.get_text()]
-    assert [text for text, box in boxes if not all(figure.bbox.contains(*corner) for corner in box.corners())] == []
-    assert [(a, b) for (a, one), (b, other) in itertools.combinations(boxes, 2) if one.overlaps(other)] == []
 
 
 def test_a_store_gets_the_figures_that_it_can_fill(dataset, folder):
@@ -163,6 +133,7 @@ def test_a_large_grid_stays_legible():
     for exhibit in exhibits:
         assert_legible(exhibit.figure)
         assert "of 20 values of d" in exhibit.caption
+        assert len(exhibit.figure.axes) <= MOST_PANELS + 1  # and a colour bar
     assert len(exhibits[1].numbers) == 20 * 12 * 19 * 15
 
 

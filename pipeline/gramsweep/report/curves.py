@@ -180,7 +180,7 @@ def _make_room(ax: Axes, share: float) -> None:
 
 def _draw_limit(panels: Panels, ax: Axes, rows: pd.DataFrame, limits: pd.DataFrame, x: str, joined: bool) -> None:
     """One black line if every colour has the same limit, and else one in each colour."""
-    dashes: Look = thin_line() | {"linestyle": "--"} if joined else {"marker": "_", "markersize": 9, "linestyle": ""}
+    dashes: Look = thin_line(linestyle="--") if joined else {"marker": "_", "markersize": 9, "linestyle": ""}
     parts = list(panels.coloured(limits))
     shared = panels.colour in (None, "variable") or (
         len(parts) == len(list(panels.coloured(rows)))

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any
 
 from matplotlib import rcParams
@@ -31,7 +31,9 @@ def _wordings(axis: str, values: Sequence[Any]) -> Iterator[list[str]]:
     if isinstance(values[0], str):
         names, half = [" ".join(value.split()) for value in values], _LONGEST // 2
         yield [_cut(name, half - 1, len(name) - half) for name in names]
-        alike = len(commonprefix([name for name in names if len(name) > _LONGEST]))  # keep the part where they differ
+        # Or else keep the part where they begin to differ.
+        places = zip(*(name for name in names if len(name) > _LONGEST), strict=False)
+        alike = len(list(takewhile(lambda letters: len({*letters}) == 1, places)))
         tails = [_cut(name, 0, alike - half) if len(name) > _LONGEST else name for name in names]
         yield [_cut(name, _LONGEST - 1, len(name)) for name in tails]
         yield list(values)

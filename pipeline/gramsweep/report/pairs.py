@@ -9,7 +9,7 @@ from .lettering import LETTER, keep_plain
 from .panels import MOST_COLOURS, Panels, levels, spaced, thinned
 from .registry import Exhibit, figure
 from .results import BARS, Results
-from .style import ink, thin_line
+from .style import ink, thin_line, unjoined
 from .tidy import over_trials
 
 _COMPARED = "lambda_min", "singular_min", "deviation", "l2_discrepancy"
@@ -56,12 +56,13 @@ def pairs(results: Results) -> Exhibit | None:
         if rows["low"].min() > 0 and max(rows["high"].max(), 1) > 4 * min(rows["low"].min(), 1):
             ax.set_xscale("log")
         else:
+            ax.update_datalim([(0.99, 0), (1.01, 0)], updatey=False)  # rounding errors are not worth a close look
             ax.locator_params("x", nbins=4)
             ax.ticklabel_format(axis="x", useOffset=False)
         for value, look, part in panels.coloured(rows):
             places = part["distribution"].map(shown.index).astype(float) + offsets[value]
             ax.hlines(places, part["low"], part["high"], color=look["color"])
-            mark: Artist = ax.plot(part["median"], places, **dict(look, linestyle=""))[0]
+            mark: Artist = ax.plot(part["median"], places, **unjoined(look))[0]
             if colour:
                 panels.key(panels.colour_name(value), mark)
         ax.set_yticks(range(len(shown)), names)

@@ -33,6 +33,9 @@ def proportional(results: Results) -> Exhibit:
     names = {variable: results.long_name(variable) for variable in variables}
     limit = variables[1] if len(variables) > 1 else None
     panels = curves(numbers, _SHARE, names, limit=limit, log=False, colour=results.grid.dimension("d"))
+    for ax in panels.axes[1:]:  # so that the panels can be compared
+        ax.sharey(panels.axes[0])
+    panels.axes[0].autoscale()
     for ax, rows in panels:
         if rows[_SHARE].min() <= 1 <= rows[_SHARE].max():
             panels.key("nd = m", ax.axvline(1, color=ink(), linestyle=":", **thin_line()), last=True)

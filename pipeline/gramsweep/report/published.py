@@ -11,7 +11,7 @@ from .panels import Panels
 from .registry import Exhibit, figure
 from .results import Results, paper
 from .spectra import steps
-from .style import nth_look
+from .style import Look, nth_look, unjoined
 from .tidy import each_value
 
 PUBLISHED: dict[str, Any] = {"marker": "*", "markersize": 11, "markeredgecolor": "black", "linestyle": "", "zorder": 3}
@@ -47,7 +47,7 @@ def table2(results: Results) -> Exhibit:
             shift = 0.36 * (side - (len(panels.looks) - 1) / 2)
             for d, values in group.groupby("d")["value"]:
                 places = _spread_out(d + shift, len(values), 0.12)
-                dots = dict(look, linestyle="", markersize=3, alpha=0.6)
+                dots = unjoined(look, markersize=3, alpha=0.6)
                 panels.key(f"{name}, our trials", ax.plot(places, values, **dots)[0])
             own = numbers[numbers["distribution"] == name]
             panels.key(
@@ -109,8 +109,8 @@ def figure4(results: Results) -> Exhibit:
         ):
             values = rows["value"][rows["distribution"] == name]
             places = _spread_out(place - 0.1, len(values), 0.12)
-            panels.key("our trials", ax.plot(places, values, **dict(nth_look(0), linestyle="", alpha=0.7))[0])
-            look = dict(nth_look(1), marker="_", markersize=14, markeredgewidth=1.5)
+            panels.key("our trials", ax.plot(places, values, **unjoined(nth_look(0), alpha=0.7))[0])
+            look: Look = dict(nth_look(1), marker="_", markersize=14, markeredgewidth=1.5)
             panels.key("published range", ax.plot([place + 0.15] * 2, [low, high], **look)[0])
         ax.set_xticks(range(len(own)), own["distribution"])
         ax.set(xlim=(-0.5, len(own) - 0.5), ylabel=rows["quantity"].iloc[0])

@@ -176,7 +176,7 @@ class Results:
         arrays = [self[name] for name in names]
         if not all(dimension in array.dims for array in arrays):
             return False
-        is_declared = built_in == names and dimension in AXES and dimension != "inputs"
+        is_declared = built_in == names and dimension in AXES
         if not is_declared and not any((array.count(dimension) > 1).any() for array in arrays):
             return False  # no two values show it
         # Trained or unscaled weights can make a variable depend on more axes than it declares.

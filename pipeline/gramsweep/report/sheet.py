@@ -21,7 +21,7 @@ _COLUMN_LETTERS = 23.0  # a column's width, with a font too large for a paper
 _LINE = 1.45  # of a legend or a title
 _MARGIN = 4.0  # for an axis's ticks and label
 _HANDLE = 3.2  # for a legend's sample of a line, and the gaps beside it
-_LEAST_PANEL = 9.0, 6.5  # without its margins
+_LEAST_PANEL = 9.0, 7.0  # without its margins
 _USUAL_WIDTH = 30.0  # of a report's panel, with its margin
 
 Keys = dict[str, Artist]

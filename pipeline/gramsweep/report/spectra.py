@@ -78,7 +78,7 @@ def spectrum(results: Results) -> Exhibit:
             words = f"Gₙ, {grid.label(widths, value)}" if widths else "Gₙ"
             panels.key(words, band(ax, _sparse(part), "eigen_index", **colours[value]))
         if len(part := rows[rows["variable"] == "eigenvalues_limit"]):
-            panels.key("G", band(ax, _sparse(part), "eigen_index", **dict(thin_line(), color=ink(), marker=".")))
+            panels.key("G", band(ax, _sparse(part), "eigen_index", **thin_line(color=ink(), marker=".")))
         is_sphere = "inputs" in rows and rows["inputs"].iloc[0] == "sphere" and has_papers_spectrum(rows)
         here = {axis: int(rows[axis].iloc[0]) for axis in ("degree", "d", "m")}
         if is_sphere:

@@ -41,9 +41,14 @@ def ink() -> Any:
     return rcParams["text.color"]
 
 
-def thin_line() -> Look:
+def thin_line(**changes: Any) -> Look:
     """For a line that the measured curves are set against."""
-    return {"linewidth": 0.7 * rcParams["lines.linewidth"], "marker": ""}
+    return {"linewidth": 0.7 * rcParams["lines.linewidth"], "marker": ""} | changes
+
+
+def unjoined(look: Look, **changes: Any) -> Look:
+    """The same marks, without a line between them."""
+    return look | {"linestyle": ""} | changes
 
 
 def nth_look(place: int) -> Look:
