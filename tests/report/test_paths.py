@@ -1,6 +1,8 @@
 """Reports of sweeps that have paths, parameters, several inputs or the user's own variables."""
 
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,6 +10,8 @@ import pytest
 from exhibits import assert_legible, exhibit, keys, numbers, synthetic
 
 import gramsweep
+from gramsweep.report import trends
+from gramsweep.report.results import Results
 from gramsweep.sweep import spec
 
 
@@ -125,3 +129,12 @@ def test_a_table_has_every_row_or_else_a_summary():
     assert row["least at"] == f"d = {int(least.d)}, n = {int(least.n)}"
     assert len(made.numbers) == 400
     assert "400 points are too many" in made.caption
+
+
+def test_the_manuals_new_figure_works_on_a_path(path):
+    manual = (Path(__file__).parents[2] / "docs/reports.md").read_text(encoding="utf-8")
+    code = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[-1].replace("lambda_max", "lambda_min")
+    names = vars(trends) | {"figure": lambda title, when: lambda function: function}  # so that it is not registered
+    exec(code, names)
+    line = names["lambda_min"](Results(path)).figure.axes[1].lines[0]
+    assert (line.get_xdata().tolist(), line.get_linestyle()) == ([12, 12, 48], "-")

@@ -112,6 +112,13 @@ def test_power_laws():
     assert keys(plot(ds.sel(d=[1, 3]), "y", col="d", fit=True)) == ["median is 0", "slope −0.50", "no slope"]
 
 
+def test_a_flat_curve_or_a_lone_point_has_room():
+    flat = xr.Dataset({"y": (("n", "trial"), np.full((3, 2), 0.11))}, {"n": [12, 30, 70]})
+    for ds in flat, flat.sel(n=[12]):
+        (ax,) = plot(ds, "y", "n", fit=True).axes
+        assert all(high > 2 * low for low, high in (ax.get_xlim(), ax.get_ylim()))
+
+
 def test_no_label_is_dropped():
     names = [f"_a_run_with_a_long_name_{i:02d}_and_a_long_ending" for i in range(14)]
     ds = synthetic(distribution=names, d=range(2, 13), n=[1, 2])

@@ -91,9 +91,11 @@ def draw_curves(
         if len(dashed):
             _draw_limit(panels, ax, rows, dashed, x, joined=is_numeric)
     for ax in panels.axes:
-        ax.autoscale_view()
         if is_numeric:
             plain_ticks(ax.xaxis, points)
+        if ax.get_yscale() == "log":
+            plain_ticks(ax.yaxis)
+        ax.autoscale_view()
     for ax in panels.axes[:1] if panels.compact else panels.axes:
         _make_room(ax, max(marked.values()) if panels.compact else marked[ax])
 

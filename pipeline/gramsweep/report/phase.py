@@ -64,7 +64,7 @@ def phase(results: Results) -> Exhibit:
             panels.key("not computed", Patch(facecolor="white", edgecolor="#888888"))
     if len(positive):
         clipped = "min" if positive.min() < norm.vmin else "neither"
-        words = f"median {results.long_name('lambda_min')}"
+        words = "median λ_min(Gₙ)"
         bar = panels.figure.colorbar(ScalarMappable(norm), ax=panels.axes, label=words, extend=clipped, aspect=30)
         plain_ticks(bar.ax.yaxis)
         keep_plain([bar.ax.yaxis.label])

@@ -121,9 +121,9 @@ class Sheet:
     def finish(self, xlabel: str, ylabel: str, heading: Sequence[str] = ()) -> Figure:
         """Label the axes that have no label, add the legends, and make the figure tall enough for it all."""
         height = self._finish_borrowed() if self.is_borrowed else self._lay_out(heading)
-        if self.compact and self._rows > 1 and len(ylabel) > letters_in(height, "axes.labelsize"):
-            words, ylabel = wrapped(ylabel, letters_in(height * self._rows, "axes.labelsize")), ""
-            keep_plain([self.figure.supylabel(words, fontsize=rcParams["axes.labelsize"])])  # once, for all the rows
+        if self.compact and self._rows > 1 and len(ylabel) > letters_in(height, "axes.labelsize"):  # once for all rows
+            words, ylabel = wrapped(ylabel, letters_in(self.figure.get_figheight(), "axes.labelsize")), ""
+            keep_plain([self.figure.supylabel(words, fontsize=rcParams["axes.labelsize"], multialignment="center")])
         for place, ax in enumerate(self.axes):
             is_left = place % self._columns == 0 or not self.compact
             is_low = place + self._columns >= len(self.axes) or not self.compact or bool(self._own_keys)
@@ -174,7 +174,7 @@ class Sheet:
             around += labelled_rows * self._taller
             height = max(rcParams["figure.figsize"][1], around + self._rows * _LEAST_PANEL[1] * em)
         else:
-            each = max(0.7 * self.panel_width + self._taller, 1.5 * _LEAST_PANEL[1] * em)
+            each = max(0.7 * self.panel_width + self._taller, 1.9 * _LEAST_PANEL[1] * em)
             height = around + self._rows * each
         self.figure.set_figheight(height)
         return (height - around) / self._rows

@@ -53,7 +53,8 @@ class _Roomy(ticker.Locator):
         self._usual, self._points = usual, np.asarray(points, float)
 
     def nonsingular(self, v0: float, v1: float) -> tuple[float, float]:
-        return self._usual.nonsingular(v0, v1)
+        """Limits that differ by more than rounding, which matplotlib does not see to on a logarithmic scale."""
+        return self._usual.nonsingular(v0, v0 if np.isclose(v0, v1, rtol=1e-9, atol=0) else v1)
 
     def view_limits(self, vmin: float, vmax: float) -> tuple[float, float]:
         return self._usual.view_limits(vmin, vmax)
