@@ -15,13 +15,12 @@ from gramsweep.report.results import Results
 from gramsweep.sweep import spec
 
 
-def trace(X):
-    """Not the built-in of this name."""
-    return X[:, 0].sum()
-
-
 @pytest.fixture(scope="module")
 def path():
+    def trace(X):
+        """Not the built-in of this name."""
+        return X[:, 0].sum()
+
     grid = {"inputs": ["cube", "sphere"], "d": [8, 12], "ratio": [2, 2.01, 8], "m": "d**2 / 2", "n": "ratio * m / d"}
     quantities = ["lambda_min", "lambda_min_limit", "eigenvalues", "eigenvalues_limit", "deviation", "trace"]
     sweep = {"quantities": quantities, "variables": {"trace": {"function": trace}}, "grid": grid | {"trials": 2}}
@@ -55,7 +54,7 @@ def test_a_path_is_drawn_as_curves(path):
 
 def test_the_page_of_a_path(path):
     page = gramsweep.write_report(path[["trace", "status"]], "out").read_text(encoding="utf-8")
-    for words in "G is the limit of Gₙ", "d**2 / 2: 32, 72", "cube, sphere", trace.__doc__, "variable_trace.pdf":
+    for words in "G is the limit of Gₙ", "d**2 / 2: 32, 72", "cube, sphere", "Not the built-in", "variable_trace.pdf":
         assert words in page
     rows = pd.read_csv("out/medians.csv")
     assert rows["n"].tolist() == [round(row.ratio * row.m / row.d) for row in rows.itertuples()]
