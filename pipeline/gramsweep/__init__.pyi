@@ -4,6 +4,7 @@ from .api.arrays import gram_limit as gram_limit
 from .api.arrays import l2_discrepancy as l2_discrepancy
 from .api.arrays import mercer_spectrum as mercer_spectrum
 from .api.draw import draw as draw
+from .api.networks import empirical_ntk as empirical_ntk
 from .api.plan import plan as plan
 from .api.run import run as run
 from .errors import InputError as InputError

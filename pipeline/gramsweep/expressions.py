@@ -4,6 +4,8 @@ Every number is a float64, so no expression takes long: 9**9**9 is simply infini
 """
 
 import ast
+import keyword
+import re
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
@@ -62,6 +64,8 @@ def _parsed(text: str) -> ast.expr:
     except InputError as error:
         raise InputError(f"in {text!r}, {error}") from None
     except (SyntaxError, ValueError):
+        for word in filter(keyword.iskeyword, re.findall(r"\w+", text)):
+            raise InputError(f"in {text!r}, {word!r} is a word of Python's own. Give that key another name.") from None
         raise InputError(f'{text!r} is not arithmetic. Write it as in Python, such as "2 * d**2".') from None
     return tree
 

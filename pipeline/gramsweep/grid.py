@@ -82,8 +82,10 @@ def along(axis: str, values: ArrayLike) -> np.ndarray:
     return np.reshape(np.asarray(values), [-1 if name == axis else 1 for name in AXES])
 
 
-def plain_number(value: float) -> float:
-    """A parameter's label. A whole number is an int, so that it is written in one way however it was given."""
+def plain_label(value: Any) -> Any:
+    """A parameter's. A whole number is an int, so that it is written in one way however it was given."""
+    if isinstance(value, str):
+        return value
     return int(value) if value % 1 == 0 and abs(value) < 2**53 else float(value)
 
 
@@ -144,7 +146,7 @@ class Grid:
                 kind = declared(key).kind
                 self._values[key] = self.evaluate(self.derived[key], kind is int).astype(_TYPES[kind])
             else:
-                labels = np.array(self.labels[key], object if declared(key).kind is str else None)
+                labels = np.array(self.labels[key], object if isinstance(self.labels[key][0], str) else None)
                 self._values[key] = labels.reshape([-1 if axis == key else 1 for axis in self.axes])
         return self._values[key]
 
@@ -165,7 +167,7 @@ class Grid:
         columns = [np.broadcast_to(self[key], self.shape)[at].tolist() for key in keys]
         for i, key in enumerate(keys):
             if key not in AXES:
-                columns[i] = list(map(plain_number, columns[i]))
+                columns[i] = list(map(plain_label, columns[i]))
         return [dict(zip(keys, values, strict=True)) for values in zip(*columns, strict=True)]
 
     def key(self, index: Index) -> list[Any]:
@@ -196,7 +198,7 @@ class Grid:
         for axis in in_order([*self.named, *other.named]):
             sides = [grid.labels[axis] for grid in (self, other) if not grid._stands_for_all(axis)]
             labels = list(dict.fromkeys(label for side in sides for label in side))
-            joined[axis] = labels if declared(axis).kind is str else sorted(labels)
+            joined[axis] = labels if isinstance(labels[0], str) else sorted(labels)
         return Grid(joined, other.derived | self.derived, self.inputs)
 
     def positions_in(self, larger: "Grid", axis: str) -> np.ndarray:

@@ -109,7 +109,7 @@ def test_the_deviation_falls_as_the_root_of_the_width(name):
 
 
 def test_a_deep_network_in_panels_and_on_threads(monkeypatch):
-    monkeypatch.setattr(deep, "_TILE", 3)
+    monkeypatch.setattr(deep, "TILE", 3)
     monkeypatch.setattr(cpu.cores, "threads_for", lambda seconds: 2)
     rng, model = np.random.default_rng(0), Model(3, "gelu", "ntk", 0.7, 1.3, 0.2)
     layers = [(rng.standard_normal((b, a)), rng.standard_normal(b)) for a, b in itertools.pairwise([4, 6, 6, 6, 1])]

@@ -1,7 +1,9 @@
 """Users' own variables."""
 
+import sys
 from functools import partial
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -153,3 +155,48 @@ def test_it_must_return_a_number(value):
 def test_refusals(table, words):
     with pytest.raises(InputError, match=words):
         gramsweep.plan(table)
+
+
+def test_an_edit_that_needs_widths_is_refused_without_them():
+    grid, names = {"d": 4, "m": 3}, ["lambda_min_limit"]
+    run(sweep(grid, [*names, "own"], own=lambda G: G.max()), "s")
+    with pytest.raises(InputError, match=r"grid\.n: this key is needed for own"):
+        run(sweep(grid, names, own=lambda lambda_min: lambda_min), "s")
+
+
+class Multiple:
+    def __init__(self, factor):
+        self.factor = factor
+
+    def __call__(self, m):
+        return self.factor * m
+
+
+def test_the_function_that_is_given_is_the_one_that_is_called():
+    changed = Multiple(1)
+    run(sweep(own=changed), False)
+    changed.factor = 100
+    ds = run(sweep(own=Multiple(1)), False)
+    assert (ds.own == ds.m).all()
+
+
+def test_a_parameter_stays_while_a_variable_reads_it():
+    table = sweep(GRID | {"rate": [0.01, 0.1], "distribution": ["uniform", "t"]}, own=lambda rate=1.0: rate)
+    table["distributions"] = {"t": {"train": {"steps": 1, "rate": "rate"}}}
+    before = run(table, "s")
+    xr.testing.assert_equal(run(table, "s", distribution="uniform"), before)
+    assert (before.own == before.rate).all()
+
+
+def test_it_is_computed_once_for_cells_that_agree_on_what_it_needs(capsys):
+    run(sweep(own=lambda G: print("called") or 0), False)
+    assert capsys.readouterr().out.count("called") == len(GRID["m"])
+
+
+@pytest.mark.parametrize("inputs", ["sphere", np.eye(4)])
+def test_a_function_that_workers_cannot_load_fails_its_cells(monkeypatch, inputs):
+    module = ModuleType("only_here")
+    exec("def own(m): return m", vars(module))
+    monkeypatch.setitem(sys.modules, "only_here", module)
+    with pytest.warns(UserWarning, match="No module named 'only_here'"):
+        run(sweep({"d": 4, "m": 3, "n": 5}, own=module.own), False, workers=1, inputs=inputs)

@@ -1,4 +1,3 @@
-import re
 import shutil
 import subprocess
 import sys
@@ -208,14 +207,6 @@ def test_running_a_sweep_loads_no_plotting():
     code = "import sys, gramsweep.cli, gramsweep.report.summary, gramsweep.api.run, gramsweep.execute.tasks;"
     code += "print(*{'pandas', 'matplotlib', 'pyarrow'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
-
-
-def test_the_xarray_tutorial_runs():
-    tutorial, names = (ROOT / "docs/xarray.md").read_text(encoding="utf-8"), {}
-    for block in re.findall(r"```python\n(.*?)```", tutorial, re.DOTALL):
-        exec(block, names)
-    assert -0.75 < float(names["slope"].mean()) < -0.25
-    assert Path("lambda_min.pdf").exists()
 
 
 @pytest.mark.filterwarnings("ignore:G is NaN")

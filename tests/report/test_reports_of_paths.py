@@ -80,9 +80,12 @@ def test_the_papers_table_is_found_on_a_path():
 
 def test_a_named_dataset_with_targets_gets_the_papers_table_3():
     ds = synthetic(["sphere", "digits"], ["test_error"], penalty=[0, 1], d=[784], m=[60_000], n=[400])
+    law = {
+        "train": spec.Train().model_dump() | {"penalty": "10 * penalty"},
+        "examples of digits": {"targets_checksum": "0"},
+    }
     ds.attrs = {
-        "distributions": json.dumps({"uniform": {"train": spec.Train().model_dump() | {"penalty": "10 * penalty"}}}),
-        "datasets": json.dumps({"digits": {"targets_checksum": "0"}}),
+        "distributions": json.dumps({"uniform": law}),
         "files": json.dumps({"datasets.digits": {}}),
     }
     table = numbers(ds, "table3")

@@ -5,8 +5,10 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
+from scipy.sparse import csr_array
 
 import gramsweep
 import slow
@@ -14,7 +16,7 @@ import slow_models
 from gramsweep import InputError
 from gramsweep.laws.kept import KeptKey
 from gramsweep.store.reader import Store
-from running import PLACEMENTS, run
+from running import PLACEMENTS, planned, run
 
 RNG = np.random.default_rng(0)
 ROWS = RNG.standard_normal((60, 6)) * RNG.uniform(0.3, 3, (60, 1))
@@ -267,7 +269,6 @@ def test_a_sampler_that_never_worked_may_be_mended():
         ({"normalize": False}, r"gaussian\.normalize is not"),
         ({"shuffle": False}, r"gaussian\.shuffle is not"),
         ({"classes": [0, 1]}, r"gaussian\.classes is not"),
-        ({"targets": LABELS[::-1]}, r"content of datasets\.gaussian\.targets"),
         (None, "another kind of inputs"),
     ],
 )
@@ -296,9 +297,76 @@ def test_a_dataset_is_fixed_for_a_store(change, words):
         (sweep("a", {"a": {"path": ROWS * np.nan}}), r"row 0 of the array of datasets\.a.*NaN"),
         (sweep("a", {"a": {"path": ROWS, "key": "x"}}), "key picks an array from a file"),
         (sweep("a", {"a": {}}), "exactly one of path"),
+        (sweep("a", {"a": ROWS}), r"datasets\.a: give a table, with keys such as path"),
+        ({"inputs": skewed, "grid": GRID}, 'goes under "sampler"'),
     ],
 )
 def test_refusals(table, words):
     with pytest.raises(InputError, match=words):
         run(table, "s")
     assert not Path("s").exists()
+
+
+def test_a_law_is_trained_on_one_set_of_targets():
+    def table(**targets):
+        trained = {"distributions": {"t": {"train": {"steps": 5}}}}
+        return sweep("a", {"a": {"path": ROWS, **targets}}, "train_loss", distribution="t") | trained
+
+    run(table(targets=LABELS), "s", distribution="uniform", quantities="trace")
+    before = run(table(), "s")  # with a teacher
+    xr.testing.assert_equal(run(table(), "s"), before)
+    with pytest.raises(InputError, match=r"the content of datasets\.a\.targets differs"):
+        run(table(targets=LABELS), "s", trials=2)
+
+
+def test_a_law_may_meet_the_short_form_s_file_later():
+    short = {"inputs": {"path": ROWS, "targets": LABELS}, "quantities": "trace", "grid": GRID}
+    short["distributions"] = {"t": {"train": {"steps": 5}}}
+    run(short, "s")
+    run(short, "s", inputs=np.array(["sphere"]), distribution="t")
+    found = run(short, "s", distribution="t").sel(inputs="file", distribution=["t"])
+    xr.testing.assert_equal(found, run(short, False, distribution="t"))
+
+
+def test_matching_may_come_with_other_inputs_than_the_store_s_first():
+    run(sweep("sphere"), "s")
+    for _ in range(2):
+        ds = run(sweep("orthant", distribution="matching"), "s")
+    at = {"inputs": "orthant", "distribution": "matching", "m": 5, "n": 3}
+    assert ds.trace.sel(at).item() == pytest.approx(slow.gram(*gramsweep.draw("s", **at)).trace())
+
+
+@pytest.mark.parametrize("placement", PLACEMENTS)
+def test_a_sampler_of_weights_that_ignores_its_stream(placement):
+    table = sweep(["sphere", "cube", "own"], {"own": {"sampler": skewed}}, ["trace", "weight_norm"], distribution="w")
+    table["distributions"] = {"w": {"sampler": lambda rng, n, d: np.random.default_rng().standard_normal((n, d))}}
+    run(table, "s", placement=placement, m=5)
+    for at, cell in cells(run(table, "s", placement=placement)):
+        X, W = gramsweep.draw("s", **at)
+        assert (cell.trace, cell.weight_norm) == pytest.approx(
+            (slow.gram(X, W).trace(), np.linalg.norm(W, axis=1).sum())
+        )
+
+
+def test_weights_that_were_trained_on_lost_inputs_are_trained_again():
+    table = sweep("own", {"own": {"sampler": lambda rng, m, d: np.random.default_rng().standard_normal((m, d))}})
+    table |= {"quantities": "train_loss", "distributions": {"t": {"train": {"steps": 2000}}}}
+    run(table, "s", distribution="t", m=5, n=90)
+    Path("s", Store.open("s").file_of(KeptKey.of_inputs("own", 6, 0, 5))).unlink()
+    assert run(table, "s", distribution="t", m=5, n=90).train_loss < 1e-6
+
+
+def test_a_task_is_sent_few_samples_at_once():
+    table = sweep("own", {"own": {"sampler": skewed}}, "gamma_m", d=5000, m=100, n=1, trials=100)
+    assert max(len(unit.jobs) for unit in planned(table, 1)[1].units) <= 3
+
+
+def test_python_objects_get_the_files_checks():
+    frame = pd.DataFrame(ROWS).add_prefix("x").assign(id=np.arange(60))
+    for rows, words in (frame, "looks like an index"), (np.ma.masked_less(ROWS, -3), "masked value"):
+        with pytest.raises(InputError, match=words):
+            run({"inputs": rows, "grid": GRID}, "s")
+    table = {"path": csr_array(ROWS), "targets": pd.Series(LABELS), "classes": [0, 1]}
+    run({"inputs": table, "grid": GRID}, "s")
+    drawn = gramsweep.draw("s", m=5, n=3)
+    np.testing.assert_allclose(drawn[0], slow.unit(ROWS[drawn.rows]), atol=1e-15)

@@ -217,6 +217,7 @@ def test_the_command_shows_every_point_or_their_range(cli):
         ({"m": "1" + "0" * 190}, "out of range"),
         ({"m": "+".join("d" * 200)}, "may have 200 characters"),
         ({"m": "d^2"}, r"write a power with \*\*"),
+        ({"m": "lambda * d"}, "'lambda' is a word of Python's own"),
         ({"m": "2d"}, "is not arithmetic"),
         ({"m": "__import__('os').getcwd()"}, "only numbers, names"),
         ({"m": "d.real"}, "only numbers, names"),
@@ -266,3 +267,9 @@ def test_an_expression_is_fixed_for_a_store(first, second, words):
     run(first, "s")
     with pytest.raises(InputError, match=words):
         run(second, "s")
+
+
+def test_a_path_may_be_given_by_keywords_and_lead_to_a_file_s_d():
+    table = {"inputs": np.random.default_rng(0).standard_normal((9, 4)), "grid": {"m": 5}}
+    assert run(table, "s", k=2, d="2 * k", n="ratio * m", ratio=[1, 2]).n.values.tolist() == [[5], [10]]
+    assert gramsweep.draw("s", ratio=2)[1].shape == (10, 4)

@@ -1,10 +1,10 @@
 """`gramsweep.analyze`: one cell of the user's own arrays, with no store."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -16,15 +16,17 @@ from ..errors import InputError, TooLarge
 from ..execute.tiled_cells import TiledNetworks
 from ..grid import ORDER
 from ..laws.inputs import given_inputs
-from ..laws.law import Size
-from ..laws.weights import given_weights
+from ..laws.kept import Kept, KeptKey
+from ..laws.law import Saved, Size
+from ..laws.weights import given_weights, saved_law
+from ..model.checkpoint import Outputs, Pair
 from ..quantities import QUANTITIES
 from ..quantities.cell import Cell
 from ..quantities.facts import USUAL_FACTS
 from ..quantities.family import Family, Network, Series
 from ..quantities.problem import Problem
 from ..quantities.registry import recipe
-from ..readers.checks import as_rows, refuse_misfit, refuse_zero_rows
+from ..readers import as_rows, precision_of, refuse_misfit, refuse_zero_rows
 from ..schedule.costs import Step, costly_steps, needs_whole_matrix, pairing_seconds
 from ..schedule.fit import Schedule, fit
 from ..schedule.jobs import Job, plan_family
@@ -32,6 +34,7 @@ from ..sweep.plan import CellPlan
 from ..sweep.spec import Analysis, checked
 from . import width
 from .models import ActivationLike, Choice, KernelLike, choose
+from .networks import Given, as_inputs, flat, refuse_with_network, take_network
 
 _GIVEN = "given"  # the name of the user's inputs, and of their weights among the laws
 _SLOW = 15.0  # estimated seconds
@@ -65,13 +68,19 @@ def slow(names: list[str], facts: frozenset[str], size: Size, device: str) -> li
     return [name for name in names if any(seconds(step) > _SLOW for step in costly_steps((name,), facts))]
 
 
+class _Work(NamedTuple):
+    problem: Problem
+    law: str  # the one that is analysed
+    size: Size
+    kept: Kept  # with a user's network, if it is one
+
+
 @contextmanager
-def _networks(
-    problem: Problem, size: Size, schedule: Schedule, resources: Resources
-) -> Iterator[Callable[..., Network]]:
+def _networks(work: _Work, schedule: Schedule, resources: Resources) -> Iterator[Callable[..., Network]]:
     """A function of a law's name, n and the widest n that may follow, which gives that network on the inputs."""
+    problem, _, size, kept = work
     if not schedule.tiled:
-        family = Family(problem, _GIVEN, size.d, 0, size.m, {})
+        family = Family(problem, _GIVEN, size.d, 0, size.m, kept)
         series = lru_cache(maxsize=1)(lambda law, widest: Series(family, size.model, (law,), size.m, widest))
         with load_backend(problem.device_of(size.model)).using(0):
             yield lambda law, n, widest: Network(series(law, widest), law, n, size.m)
@@ -81,7 +90,7 @@ def _networks(
 
     unit = schedule.tiled[0]
     with pool_for(problem, schedule, bool(resources.in_process)) as (pool, context):
-        networks = TiledNetworks(problem, unit, pool, context, {})
+        networks = TiledNetworks(problem, unit, pool, context, kept)
         cell = unit.job.family.cells[0]
         yield lambda law, n, widest: networks.network(cell._replace(distribution=law, n=n))[0]
 
@@ -90,9 +99,12 @@ def analyze(
     X: ArrayLike,
     W: ArrayLike | None = None,
     *,
+    network: Any = None,
+    outputs: Outputs = "trace",
+    layers: Sequence[str] | None = None,
     degree: int = 1,
     depth: int = 1,
-    activation: ActivationLike = "relu",
+    activation: ActivationLike | None = None,
     kernel: KernelLike = None,
     scale: float = 1.0,
     gain: float = 1.0,
@@ -110,9 +122,12 @@ def analyze(
     Parameters
     ----------
     X
-        Inputs, (m, d). Rows are scaled to unit length.
+        Inputs, (m, d). With a `network` they are used as given, and otherwise scaled to unit length.
+    network, outputs, layers
+        Your whole network, as for `empirical_ntk`, with `activation`, `degree` and `kernel`. G_n is then its true NTK.
     W
-        Weights, (n, d), used at the length given. Without them, only what depends on X alone is computed.
+        Or one matrix, (n, d), for the paper's kernel on it. It is used at the length given.
+        Without either, only what depends on X alone is computed.
         Nothing is assumed of W, so bounds that need random weights are NaN.
     degree, depth, activation, kernel, scale, gain, bias, distribution
         The model, as for `gram_limit`. W is its first layer; any other layers and the biases are drawn from `seed`.
@@ -135,8 +150,14 @@ def analyze(
     >>> found.duplicate_rows.values.tolist(), int(found.dead_units), float(found.lambda_min)
     ([[0, 2]], 1, 0.0)
     """
-    choice = choose(degree, depth, activation, kernel, scale, gain, bias, distribution)
     settings = checked(Analysis, delta=delta, subgradient=subgradient, trials=trials, seed=seed)
+    others = {"W": W, "depth": depth, "scale": scale, "gain": gain, "bias": bias, "distribution": distribution}
+    refuse_with_network(network is not None, others | {"device": device, "outputs": outputs, "layers": layers}, "{}")
+    if network is not None:
+        X = as_inputs(X, "X")
+        given = take_network(X, network, activation, degree, kernel or "ntk", outputs, layers)
+        return network_analysis(X, given, settings, Resources(in_process=False))
+    choice = choose(degree, depth, activation or "relu", kernel, scale, gain, bias, distribution)
     return analysis(X, W, choice, settings, device, everything, Resources(in_process=False))
 
 
@@ -148,14 +169,20 @@ def analysis(
     device: str,
     everything: bool,
     resources: Resources,
+    precision: float = 0.0,
+    transposing: str = "pass W.T",
 ) -> xr.Dataset:
-    """`analyze`, for a checked model and settings. `resources` are for tiles, should they be needed."""
+    """`analyze`, for a checked model and settings. `resources` are for tiles, should they be needed.
+
+    `precision` is that of X's file, and `transposing` the caller's way to turn W.
+    """
     require_device(device)
+    precision = max(precision, precision_of(X))
     X, W = as_rows(X, "X"), None if W is None else as_rows(W, "W")
     refuse_zero_rows(X, "X")
     has_network = "network" in choice.facts
     if W is not None:
-        refuse_misfit(W, X.shape[1])
+        refuse_misfit(W, X.shape[1], transposing)
         if not has_network:
             raise InputError("a kernel given as a function has no weights. Leave W out.")
     size, trials = Size(X.shape[1], len(X), 1 if W is None else len(W), choice.model), settings.trials * has_network
@@ -165,11 +192,48 @@ def analysis(
     if W is not None:
         laws[law] = replace(given_weights(W), limit=choice.law.limit)
     shared = settings.model_dump(include={"seed", "delta", "subgradient"})
-    inputs = {_GIVEN: given_inputs(X, shuffle=False, name=_GIVEN)}
+    inputs = {_GIVEN: replace(given_inputs(X, shuffle=False, name=_GIVEN), precision=precision)}
     problem = replace(choice.problem, laws=laws, inputs=inputs, device=device, **shared)
     facts = problem.facts(_GIVEN, law, size.model)
     names = applicable(W is not None, facts)
     omitted = [] if everything else slow(names, facts, size, device)
+    labels = {"d": size.d, "m": size.m} | ({} if W is None else {"n": size.n}) | choice.labels
+    return _dataset(_Work(problem, law, size, {}), names, omitted, trials, everything, resources, labels, settings)
+
+
+def network_analysis(X: np.ndarray, given: Given, settings: Analysis, resources: Resources) -> xr.Dataset:
+    """`analyze`, for a user's whole network. It has no G, and so no widths."""
+    (network, model, problem), rows = given, flat(X)
+    entries = network.extent(model.kernel).entries(len(network.seeds))
+    saved = Saved((), {model.kernel: entries}, network.nbytes, is_module=network.depth is None)
+    inputs = {_GIVEN: given_inputs(rows, shuffle=False, normalize=False, name=_GIVEN)}
+    shared = settings.model_dump(include={"seed", "delta", "subgradient"})
+    problem = replace(problem, laws={_GIVEN: saved_law(saved)}, inputs=inputs, **shared)
+    facts = problem.facts(_GIVEN, _GIVEN, model)
+    names = [name for name in applicable(True, facts) if recipe(name, facts).quantity]
+    labels = {"d": network.d, "m": len(rows), "kernel": model.kernel}
+    labels |= (
+        {} if saved.is_module else {"depth": network.depth, "activation": model.activation, "degree": model.degree}
+    )
+    work = _Work(problem, _GIVEN, Size(network.d, len(rows), entries, model), {KeptKey(_GIVEN): Pair(network)})
+    found = _dataset(work, names, [], 0, False, resources, labels, settings.model_copy(update={"trials": 0}))
+    sizes = {"parameters": network.extent(model.kernel).parameters, "network_outputs": network.seeds.shape[1]}
+    return found.assign_attrs(sizes)
+
+
+def _dataset(
+    work: _Work,
+    names: list[str],
+    omitted: list[str],
+    trials: int,
+    everything: bool,
+    resources: Resources,
+    labels: dict[str, Any],
+    settings: Analysis,
+) -> xr.Dataset:
+    """Compute these variables, less those that are `omitted` and any that do not fit."""
+    problem, law, size, _ = work
+    facts = problem.facts(_GIVEN, law, size.model)
 
     def schedule() -> Schedule:
         wanted = ("lambda_min", *(name for name in names if name not in omitted))  # the first for the measured width
@@ -190,7 +254,7 @@ def analysis(
             trials = 0
     names = [name for name in names if name not in omitted]
 
-    with _networks(problem, size, fitted, resources) as network:
+    with _networks(work, fitted, resources) as network:
         try:
             values = _values(network, law, size, names, trials)
         except (FloatingPointError, OverflowError) as error:
@@ -198,17 +262,17 @@ def analysis(
             raise InputError(f"{subject}{error}.") from None
     omitted += [name for name in names if name not in values] + (["width_measured"] if trials < settings.trials else [])
 
-    coordinates = {"d": size.d, "m": size.m, "n": size.n} | choice.labels | {"eigen_index": np.arange(1, size.m + 1)}
-    if W is None:
-        del coordinates["n"]
     variables = {name: _variable(name, values[name], settings.delta) for name in names if name in values}
-    return xr.Dataset(variables, coordinates, shared | {"omitted": " ".join(omitted)})
+    attributes = settings.model_dump(include={"seed", "delta", "subgradient"}) | {"omitted": " ".join(omitted)}
+    return xr.Dataset(variables, labels | {"eigen_index": np.arange(1, size.m + 1)}, attributes)
 
 
 def _values(network: Callable[..., Network], law: str, size: Size, names: list[str], trials: int) -> dict[str, Any]:
     """The widths are of fresh weights, whatever W is."""
     of_widths = [name for name in names if name.startswith("width_")]
     values = Cell.of(network(law, size.n, size.n), size.m).values(name for name in names if name not in of_widths)[0]
+    if not of_widths:
+        return values
 
     def lambda_min(trial: int, n: int, widest: int) -> float:
         return Cell.of(network(_fresh(trial), n, widest), size.m)["lambda_min"]

@@ -122,7 +122,7 @@ def gram(
            [0., 2.]])
     """
     (x, y), W, degree = _inputs(X, X2, device), _rows(W, "W"), whole("degree", degree, 1, MOST_DEGREE)
-    refuse_misfit(W, x.X.shape[1])
+    refuse_misfit(W, x.X.shape[1], "pass W.T")
     if not isinstance(subgradient, Real) or not 0 <= subgradient <= 1:
         raise InputError(f"subgradient must lie in [0, 1], not {subgradient!r}.")
     # Dividing W by this power of two leaves the sums over units the most room on both sides. ReLU needs none.

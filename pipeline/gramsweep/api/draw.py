@@ -19,16 +19,16 @@ from ..store.reader import Store
 from ..sweep.corrections import weights_key
 from ..sweep.datasets import Dataset, read_dataset, table_key
 from ..sweep.files import checksum, found_at, places_in, rows_of
-from ..sweep.laws import built_in, is_built_in, streams_fingerprint
+from ..sweep.laws import draws_as_recorded, is_built_in, streams_fingerprint
 from ..sweep.models import meaningful
-from ..sweep.spec import DatasetTable, File
+from ..sweep.spec import DatasetTable, DistributionTable
 
 _NO_DRAW = "activation", "kernel", "scale", "gain", "bias"  # the axes that change none
 _MOVED = "If it moved, run the sweep again with its new path; nothing is recomputed."
 
 
 class Drawn(tuple[np.ndarray, Any]):
-    """The pair X, W of a cell. In a store without widths, W and `layers` are None."""
+    """The pair X, W of a cell. In a store without widths, and for your own network, W and `layers` are None."""
 
     rows: np.ndarray | None  # where the inputs lie in their file; None if they were drawn from a law
     # A cell's kernels have no targets or test examples.
@@ -68,6 +68,8 @@ def _cell(store: Store, given: dict[str, Any]) -> dict[str, Any]:
             raise InputError(f"{name} has no widths. Leave n out.")
         if key not in (*grid.axes, *grid.parameters):
             raise InputError(unknown("keyword", key, [*grid.axes, *grid.parameters]))
+        if np.size(value) != 1:
+            raise InputError(f"give one value for {key}=, as a draw is of one cell.")
         matches = among & (grid[key] == (value := np.asarray(value).item()))
         if not matches.any():
             raise InputError(f"give {key}= as one of {name}'s values, not {value!r}: {_choices(store, key, among)}.")
@@ -101,7 +103,7 @@ def _inputs(store: Store, cell: dict[str, Any]) -> Dataset:
     place = places_in(store)[key]
     try:
         table = found_at(store, place) | {part: record[part] for part in record.keys() & DatasetTable.model_fields}
-        if "targets" in place:
+        if "classes" in record:
             table["targets"] = found_at(store, place["targets"])
         dataset = read_dataset(label, DatasetTable(**table), key)
     except InputError as error:
@@ -114,7 +116,8 @@ def _inputs(store: Store, cell: dict[str, Any]) -> Dataset:
 def _weights_file(store: Store, name: str) -> np.ndarray:
     place = places_in(store)[key := f"distributions.{name}"]
     try:
-        rows = rows_of(File(**found_at(store, place)), key)
+        table = DistributionTable(**found_at(store, place))
+        rows = rows_of(table, key, table.transpose)
     except InputError as error:
         raise InputError(f"{error} {_MOVED}") from None
     if checksum(rows) != store.layout.distributions[name]["checksum"]:
@@ -172,9 +175,9 @@ def draw(
     layout, name = opened.layout, cell["distribution"]
     size, record = Size(cell["d"], cell["m"], cell["n"], Model(cell["depth"])), layout.distributions[name]
 
-    law = built_in(name, layout.grid.inputs) if is_built_in(record) and name in LAWS else None
-    fingerprint = law.record["fingerprint"] if law else None
-    if layout.settings["streams"] != streams_fingerprint() or fingerprint != record.get("fingerprint"):
+    law = LAWS.get(name) if is_built_in(record) else None
+    is_same_law = draws_as_recorded(name, record) if law else not is_built_in(record)
+    if layout.settings["streams"] != streams_fingerprint() or not is_same_law:
         raise InputError(f"this installation's random streams are not those that made {store}; see its `versions`.")
     dataset = _inputs(opened, cell)
     source, rows = Source(layout.settings["seed"], size.d, cell["trial"], dataset.law), None
@@ -184,7 +187,7 @@ def draw(
         rows = source.row_order(size.m) if dataset.positions is None else dataset.positions[source.row_order(size.m)]
 
     W: np.ndarray | None
-    if size.n == NO_WIDTH:
+    if size.n == NO_WIDTH or "network" in record:
         return Drawn(source, size, None, rows)
     if record["axes"]:
         W = opened.array(weights_key(layout, cell))

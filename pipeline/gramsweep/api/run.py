@@ -23,8 +23,8 @@ from ..store.writer import Writer
 from ..sweep import corrections
 from ..sweep.models import meaningful
 from ..sweep.plan import Plan
-from ..sweep.spec import GridTable, Spec, SweepLike, load_spec, read_sweep
-from ..sweep.study import registered_name, resolve
+from ..sweep.spec import Spec, SweepLike, load_spec, read_sweep
+from ..sweep.study import quantity_of, resolve
 
 if TYPE_CHECKING:
     import xarray
@@ -49,7 +49,7 @@ def _fill_known(plan: Plan, writer: Writer, has_meaning: np.ndarray) -> None:
         if not has_meaning.all():
             writer.put_nan(name, np.broadcast_to(~layout.grid.anywhere(has_meaning, variable.axes), layout.shape))
         if not variable.along:
-            axes = axes_of(registered_name(layout, name), plan.situations)
+            axes = axes_of(quantity_of(layout, name), plan.situations)
             writer.copy_shared(name, axes, plan.reach, among=has_meaning)
     for key, array in plan.study.arrays.items():
         writer.keep(key, array)
@@ -112,10 +112,10 @@ def dataset_of(spec: Spec, resources: Resources, device: str, store: StoreLike =
 def load_sweep(sweep: SweepLike, store: StoreLike, settings: dict[str, Any]) -> Spec:
     """A sweep, with `run`'s keywords set in it."""
     grid = read_sweep(sweep).get("grid")
-    of_grid = {*GridTable.model_fields, *(grid if isinstance(grid, Mapping) else ())}
-    if not (isinstance(grid, Mapping) and "inputs" in grid) and not isinstance(settings.get("inputs"), list | tuple):
-        of_grid.remove("inputs")  # it is the short form
-    changes = [(f"grid.{key}" if key in of_grid else key, value) for key, value in settings.items()]
+    has_axis, inputs = isinstance(grid, Mapping) and "inputs" in grid, settings.get("inputs")
+    are_names = isinstance(inputs, list | tuple) or (isinstance(inputs, np.ndarray) and inputs.dtype.kind in "OTU")
+    at_top = {*Spec.model_fields} - ({"inputs"} if are_names or (has_axis and isinstance(inputs, str)) else set())
+    changes = [(key if key in at_top else f"grid.{key}", value) for key, value in settings.items()]
     return load_spec(sweep, changes if store is None or store is False else [*changes, ("store", store)])
 
 

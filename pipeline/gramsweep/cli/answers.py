@@ -1,5 +1,6 @@
 """The commands that turn arrays and stores into tables and figures."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -16,13 +17,19 @@ def analyze(
     x_file: Annotated[
         str, typer.Argument(help="Inputs, one per row: .npy, .npz, IDX, CSV, TSV, Parquet, safetensors.")
     ],
-    w_file: Annotated[str | None, typer.Argument(help="Weights, one unit per row.")] = None,
+    w_file: Annotated[
+        str | None, typer.Argument(help="One matrix, a unit per row, for the paper's kernel on it.")
+    ] = None,
+    network: Annotated[str | None, typer.Option(help="An MLP's .safetensors or .npz file, for its true NTK.")] = None,
+    outputs: Annotated[str, typer.Option(help="Of --network: trace, sum, or the index of one.")] = "trace",
+    layers: Annotated[str | None, typer.Option(help="Of --network, in order, if that is not plain: a,b,c.")] = None,
     x_key: Annotated[str | None, typer.Option(help=_KEY.format("X_FILE"))] = None,
     w_key: Annotated[str | None, typer.Option(help=_KEY.format("W_FILE"))] = None,
+    transpose: Annotated[bool, typer.Option("--transpose", help="Read W_FILE's matrix as (in, out).")] = False,
     rows: Annotated[int | None, typer.Option(min=1, help="Take only the first so many inputs.")] = None,
     degree: Annotated[int, typer.Option(help="The power to which relu is raised.")] = 1,
     depth: Annotated[int, typer.Option(help="Hidden layers. Any but the first are drawn from --seed.")] = 1,
-    activation: Annotated[str, typer.Option(help="relu, tanh, gelu, leaky_relu(0.2), …")] = "relu",
+    activation: Annotated[str | None, typer.Option(help="relu, tanh, gelu, leaky_relu(0.2), …")] = None,
     kernel: Annotated[str | None, typer.Option(help="Whose gradients: first, last or ntk.")] = None,
     scale: Annotated[float, typer.Option(help="The factor on the first layer's weights.")] = 1.0,
     gain: Annotated[float, typer.Option(help="The factor on later layers' weights, times √n.")] = 1.0,
@@ -37,26 +44,40 @@ def analyze(
     json: Annotated[bool, typer.Option("--json", help="Print every variable as JSON.")] = False,
 ) -> None:
     """Show how well conditioned your kernel is, which rows are to blame, and the width that it needs."""
-    from ..readers import read_rows
+    from ..readers import read_described
 
-    if w_key is not None and w_file is None:
-        raise InputError("--w-key picks from W_FILE, and none is given.")
-    X, W = read_rows(x_file, x_key), None if w_file is None else read_rows(w_file, w_key)
-    if rows and rows > len(X):
-        raise InputError(f"--rows {rows} is more than the {len(X):,} rows of {x_file}.")
+    if w_file is None and (w_key is not None or transpose):
+        raise InputError(f"{'--transpose reads' if w_key is None else '--w-key picks from'} W_FILE, and none is given.")
+    X, W = read_described(x_file, x_key), None if w_file is None else read_described(w_file, w_key, transpose)
+    if rows and rows > len(X.rows):
+        raise InputError(f"--rows {rows} is more than the {len(X.rows):,} rows of {x_file}.")
 
     from rich.console import Console
 
-    from ..api.analyze import analysis
+    from ..api.analyze import analysis, network_analysis
     from ..api.models import choose
+    from ..api.networks import refuse_with_network, take_network
     from ..clusters.resources import Resources
     from ..report import findings
     from ..sweep.spec import Analysis, checked
+    from .preface import preface
 
-    choice = choose(degree, depth, activation, kernel, scale, gain, bias, distribution, spelling="--{} {}")
     settings = checked(Analysis, delta=delta, subgradient=subgradient, trials=trials, seed=seed)
-    with Console(stderr=True).status("analysing"):
-        found = analysis(X[:rows], W, choice, settings, device, everything, Resources(in_process=False))
+    others = {"W": W, "depth": depth, "scale": scale, "gain": gain, "bias": bias, "distribution": distribution}
+    refuse_with_network(network is not None, others | {"device": device, "outputs": outputs, "layers": layers}, "--{}")
+    inputs, resources, errors = X.rows[:rows], Resources(in_process=False), Console(stderr=True)
+    with errors.status("analysing"):
+        if network is None:
+            choice = choose(degree, depth, activation or "relu", kernel, scale, gain, bias, distribution, "--{} {}")
+            found = analysis(
+                inputs, W and W.rows, choice, settings, device, everything, resources, X.precision, "add --transpose"
+            )
+        else:
+            which, order = int(outputs) if outputs.isdecimal() else outputs, layers.split(",") if layers else None
+            given = take_network(inputs, network, activation, degree, kernel or "ntk", which, order, "--{} {}")
+            found = network_analysis(inputs, given, settings, resources)
+    for line in preface(found, x_file, x_key, X, w_file, W, network, outputs):
+        print(line, file=sys.stderr if json else sys.stdout)
     if json:
         print(findings.as_json(found))
     else:

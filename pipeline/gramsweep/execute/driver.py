@@ -32,7 +32,7 @@ from .messages import Context, Results
 from .pools import ClusterPool
 from .recorder import Recorder
 from .retry import Lost, retry
-from .tasks import identity, take_reports
+from .tasks import take_reports
 from .tiled_cells import run_tiled
 
 _ASK_EVERY = 1.0  # seconds
@@ -45,8 +45,8 @@ class _Ended(NamedTuple):
 
 
 def _sealed(task: Task) -> Task:
-    """The same task, unpickled only as it runs. A worker without gramsweep then fails it and lives to be
-    vetted, where it would otherwise crash on receiving it."""
+    """The same task, unpickled only as it runs. A worker that lacks gramsweep, or a user's module, then fails it and
+    lives, where it would otherwise crash on receiving it."""
     inputs = Task(None, dict, List(*(List(key, TaskRef(key)) for key in task.dependencies)))
     return Task(task.key, operator.call, Task(None, pickle.loads, cloudpickle.dumps(task)), inputs)
 
@@ -156,11 +156,12 @@ class Driver:
 
     def _shared_context(self) -> Context | TaskRef:
         """Files' data goes to each worker once: as a task, so that it outlives the workers that hold it."""
-        if not self._problem.carried:
-            return self._context
+        return TaskRef(self._sent_context().key) if self._problem.carried else self._context
+
+    def _sent_context(self) -> Future:
         if self._sent is None or self._sent.status == "error":
-            self._sent = self._client.submit(identity, self._context, pure=False)
-        return TaskRef(self._sent.key)
+            self._sent = self._client.submit(pickle.loads, cloudpickle.dumps(self._context), pure=False)
+        return self._sent
 
     def _run_tiled(self, unit: Tiled) -> None:
         """The tiles were sized for all the workers. Wait once for any that are missing, and then do without them."""
@@ -176,12 +177,11 @@ class Driver:
                 for cell in unit.job.family.cells:
                     self._recorder.writer.fail(unit.job.position(cell), f"workers have left: {error}")
                 return self._recorder.advance(unit.seconds)
-        self._shared_context()
-        context = self._sent or self._context
+        context = self._sent_context()
         run_tiled(unit, ClusterPool(self._connection, context, unit), context, self._recorder, self._check_cluster)
 
     def _submit(self, graph: Graph, priority: int) -> None:
-        tasks = {key: _sealed(task) for key, task in graph.tasks.items()} if self._workers else graph.tasks
+        tasks = {key: _sealed(task) for key, task in graph.tasks.items()}
         keys = list(dict.fromkeys([*graph.outputs, *(key for key in graph.carried if key in tasks)]))
         futures = dict(zip(keys, self._client.get(tasks, keys, sync=False, priority=priority), strict=True))
         self._carried = {key: futures.get(key) or self._carried[key] for key in graph.carried}

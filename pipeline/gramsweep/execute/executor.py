@@ -50,7 +50,7 @@ class Executor(ExitStack):
             self._connection = self.enter_context(connect.queued(file, schedule, self._device == "gpu"))
             schedule = fit(problem, jobs, self.capacity(problem, jobs))  # now that its GPUs are known
         with progress_bar(plan.cells, schedule.seconds, schedule.slots) as advance:
-            recorder = Recorder(problem, writer, advance)
+            recorder = Recorder(problem, writer, advance, plan.study.networks)
             if self._here:
                 run_in_process(schedule, recorder)
             else:

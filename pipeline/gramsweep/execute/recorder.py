@@ -5,10 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..laws.kept import Kept
+from ..laws.kept import Kept, KeptKey
 from ..quantities.problem import Problem
-from ..schedule.jobs import Job, inputs_keys, weights_keys
+from ..schedule.jobs import Job, checkpoint_keys, inputs_keys, weights_keys
 from ..store.writer import PRECISION, Writer
+from ..sweep.networks import Loaders
 from .messages import Results
 
 _FLUSH_EVERY = 2.0  # seconds
@@ -17,19 +18,20 @@ _FLUSH_EVERY = 2.0  # seconds
 class Recorder:
     """`advance` is told the estimated seconds of each piece of work that ends."""
 
-    def __init__(self, problem: Problem, writer: Writer, advance: Callable[[float], None]) -> None:
-        self.problem, self.writer, self.advance = problem, writer, advance
+    def __init__(self, problem: Problem, writer: Writer, advance: Callable[[float], None], networks: Loaders) -> None:
+        self.problem, self.writer, self.advance, self._networks = problem, writer, advance, networks
         self._next_flush = time.monotonic() + _FLUSH_EVERY
 
     def kept(self, jobs: list[Job]) -> Kept:
-        """The sampled inputs of these jobs, and those of their weights that the store already has."""
+        """These jobs' networks and sampled inputs, and those of their weights that the store already has."""
         keys = weights_keys(self.problem, jobs) | inputs_keys(self.problem, jobs)
         stored = {key: self.writer.store.array(key) for key in keys}
-        return {key: array for key, array in stored.items() if array is not None}
+        networks: Kept = {key: self._networks[key]() for key in checkpoint_keys(self.problem, jobs)}
+        return networks | {key: array for key, array in stored.items() if array is not None}
 
     def record(self, results: Results, precision: float = PRECISION) -> None:
         for key, W in results.weights.items():
-            self.writer.keep(key, W)
+            self.writer.keep(KeptKey(*key), W)  # Dask makes plain tuples of a dict's keys
         for name, (cells, values) in results.values.items():
             self.writer.put(name, np.array(cells), values, precision)
         for cell, reason in results.failures.items():

@@ -9,6 +9,7 @@ from ..progress import progress_of
 from ..quantities.problem import Problem
 from ..schedule.jobs import Job, inputs_keys
 from ..store.writer import Writer
+from ..sweep.datasets import table_key
 
 
 def with_sampled_inputs(problem: Problem, jobs: list[Job], writer: Writer) -> list[Job]:
@@ -23,7 +24,7 @@ def with_sampled_inputs(problem: Problem, jobs: list[Job], writer: Writer) -> li
         except Exception as error:  # the user's code may raise anything
             failed.add(i)
             for cell in jobs[i].family.cells:
-                writer.fail(jobs[i].position(cell), f"in datasets.{key.inputs}: {last_line(error)}")
+                writer.fail(jobs[i].position(cell), f"in {table_key(key.inputs)}: {last_line(error)}")
         else:
             writer.keep(key, X)
     writer.flush()

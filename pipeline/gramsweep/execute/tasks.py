@@ -122,7 +122,7 @@ def make_weights(context: Context, job: Job, kept: Kept) -> Kept:
 
 def with_weights(results: Results, weights: Kept) -> Results:
     """Send weights that `make_weights` made to the store, along with their cells."""
-    return Results(results.values, results.failures, {key: W for key, W in weights.items() if key.n})
+    return Results(results.values, results.failures, weights)
 
 
 def count(context: Context, job: Job, kept: Kept, start: int, stop: int) -> dict[str, np.ndarray]:

@@ -11,7 +11,7 @@ from ..matrix.tiles import Tiler
 from ..model.activation import Units
 from ..quantities.family import Family, Network
 from ..quantities.problem import Problem
-from ..schedule.jobs import inputs_keys, weights_keys
+from ..schedule.jobs import checkpoint_keys, inputs_keys, weights_keys
 from ..schedule.tiling import Tiled, keeps_panels
 from ..sweep.plan import CellPlan
 from .messages import Context, Results
@@ -43,7 +43,8 @@ class TiledNetworks:
         """A cell's network, which the pool serves until the next call; and any weights that were made for it."""
         job, family = self._unit.job.only(self._problem, [cell._replace(names=())]), self._family
         keys, made = weights_keys(self._problem, [job]), {}
-        given = {key: family.kept[key] for key in (keys | inputs_keys(self._problem, [job])) & family.kept.keys()}
+        needed = keys | inputs_keys(self._problem, [job]) | checkpoint_keys(self._problem, [job])
+        given = {key: family.kept[key] for key in needed & family.kept.keys()}
         if keys - given.keys():  # on a worker, as it may mean training or a user's code
             given = made = self._pool.call(make_weights, self._context, job, given)
             family.kept |= made

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from .law import Parameters, Size
+from .law import Parameters, Saved, Size
 
 
 class KeptKey(NamedTuple):
@@ -21,16 +19,27 @@ class KeptKey(NamedTuple):
     parameters: Parameters = ()
 
     @staticmethod
-    def of_weights(distribution: str, axes: Sequence[str], inputs: str, trial: int, size: Size) -> "KeptKey":
-        """For a W that is made whole, and depends on these axes and parameters."""
+    def of_weights(
+        distribution: str, axes: Sequence[str], inputs: str, is_sampled: bool, trial: int, size: Size
+    ) -> "KeptKey":
+        """For a W that is made whole, and depends on these axes and parameters.
+
+        Two tasks need not make the same one, so cells that do not share their X do not share it either.
+        """
+        axes = [*axes, "m"] if is_sampled else axes
         m, n, degree = (getattr(size, axis) if axis in axes else 0 for axis in ("m", "n", "degree"))
         parameters = tuple((key, value) for key, value in size.parameters if key in axes)
-        return KeptKey(distribution, size.d, trial, m, n, degree, inputs if "inputs" in axes else "", parameters)
+        return KeptKey(distribution, size.d, trial, m, n, degree, inputs, parameters)
 
     @staticmethod
     def of_inputs(inputs: str, d: int, trial: int, m: int) -> "KeptKey":
         """For the X that a user's sampler gave."""
         return KeptKey("", d, trial, m, inputs=inputs)
+
+    @staticmethod
+    def of_checkpoint(distribution: str, saved: Saved, parameters: Parameters) -> "KeptKey":
+        """For a user's network, which the driver reads from its files and not from the store."""
+        return KeptKey(distribution, parameters=tuple(pair for pair in parameters if pair[0] in saved.parameters))
 
     def filed(self, first_inputs: str) -> list[Any]:
         """As a store writes it. Its first inputs go unnamed, so that no key changes when it gains others."""
@@ -38,4 +47,4 @@ class KeptKey(NamedTuple):
         return [*self[:6], later] if later else [*self[:6]]
 
 
-Kept = dict[KeptKey, np.ndarray]
+Kept = dict[KeptKey, Any]  # arrays, and users' networks

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..devices.constants import EPS
 from ..model.model import PAPERS, Model
 
-Parameters = tuple[tuple[str, float], ...]  # a sweep's own keys, with their values in a cell
+Parameters = tuple[tuple[str, Any], ...]  # a sweep's own keys, with their values in a cell
 
 
 class Size(NamedTuple):
@@ -21,6 +22,16 @@ class Size(NamedTuple):
     @property
     def degree(self) -> int:
         return self.model.degree
+
+
+class Saved(NamedTuple):
+    """What a plan needs to know of a user's network. It is of the largest, if its path has parameters."""
+
+    parameters: tuple[str, ...]
+    entries: dict[str, int]  # for each kernel, how many its gradients have for one input
+    nbytes: int
+    has_reference: bool = False
+    is_module: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,7 +58,10 @@ class Law:
     refusal: Callable[[Size], str | None] | None = None  # why it cannot serve at this size
     seconds: Callable[[Size], float] | None = None  # rough time to make W, where that is more than a draw
     rows: np.ndarray | None = None  # a file's or an array's, which travel with it to each worker
+    precision: float = EPS  # the relative rounding of the type that they were saved in
     training: Any = None  # for trained weights, their `Training`
+    files: dict[Parameters, np.ndarray] = field(default_factory=dict)  # the rows of each, if its path has parameters
+    saved: Saved | None = None  # for a user's whole network, which has no `draw`
 
     @property
     def unit_rows(self) -> bool:
@@ -69,7 +83,11 @@ class Law:
     def carried(self) -> int:
         """Bytes of data that travel with it."""
         own = (0 if self.rows is None else self.rows.nbytes) + (self.training.examples.carried if self.training else 0)
-        return own + sum(variant.carried for variant in self.variants.values())
+        return (
+            own
+            + sum(rows.nbytes for rows in self.files.values())
+            + sum(variant.carried for variant in self.variants.values())
+        )
 
 
 def registering(

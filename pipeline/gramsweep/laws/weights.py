@@ -9,7 +9,7 @@ import scipy
 from ..devices import cpu
 from ..rows import polar, unit
 from .diverse import diversify
-from .law import Law, Size, registering
+from .law import Law, Saved, Size, registering
 from .streams import BLOCK, Source
 
 LAWS: dict[str, Law] = {}
@@ -121,3 +121,12 @@ def _from_rows(rows: np.ndarray, source: Source, start: int, stop: int) -> np.nd
 def given_weights(rows: np.ndarray) -> Law:
     """The law of a file's or an array's rows. Nothing is assumed of them."""
     return Law("file", partial(_from_rows, rows), rows=rows)
+
+
+def _no_weights(*_: object) -> np.ndarray:
+    raise LookupError("a user's network has no single W")
+
+
+def saved_law(saved: Saved) -> Law:
+    """The law that stands for a user's whole network."""
+    return Law("network", _no_weights, saved=saved)

@@ -16,7 +16,7 @@ class Inputs:
     """Inputs on a device, as unit or zero rows X and their lengths, with what is worth keeping of them.
 
     The paper's kernels are of X alone. `kept` may outlive these inputs. With `one_network`, they will only ever meet
-    one network, so what depends on its weights may be kept too.
+    one network, so what depends on its weights may be kept too. `given` has the rows that they were made from.
     """
 
     def __init__(
@@ -27,12 +27,23 @@ class Inputs:
         kept: dict[Hashable, Any] | None = None,
         one_network: bool = False,
         whole: "Inputs | None" = None,
+        given: np.ndarray | None = None,
     ) -> None:
+        self._given = given
         self.backend, self.X, self.one_network, self._whole = backend, backend.xp.asarray(X), one_network, whole
         self.lengths = np.ones(len(X)) if lengths is None else lengths
         self._kept, self._outlived = ({}, False) if kept is None else (kept, True)
         self._own_cosines: Array = None
         self._cosines_with: dict[Inputs, Array] = {}
+
+    @staticmethod
+    def of(backend: Backend, rows: np.ndarray) -> "Inputs":
+        """Those of rows of any length."""
+        return Inputs(backend, *polar(rows), given=rows)
+
+    def as_given(self, rows: slice) -> np.ndarray:
+        """Some of them at their lengths, and to the last bit where that is known."""
+        return self.X[rows] * self.lengths[rows, None] if self._given is None else self._given[rows]
 
     def __len__(self) -> int:
         return len(self.X)
@@ -45,13 +56,15 @@ class Inputs:
 
     def leading(self, m: int) -> "Inputs":
         """The first m of these inputs, which share their cosines."""
-        return self if m == len(self) else Inputs(self.backend, self.X[:m], self.lengths[:m], whole=self)
+        given = None if self._given is None else self._given[:m]
+        return self if m == len(self) else Inputs(self.backend, self.X[:m], self.lengths[:m], whole=self, given=given)
 
     def take(
         self, rows: slice | np.ndarray, kept: dict[Hashable, Any] | None = None, one_network: bool = False
     ) -> "Inputs":
         """Some of these inputs, which share nothing that is made of them."""
-        return Inputs(self.backend, self.X[rows], self.lengths[rows], kept, one_network)
+        given = None if self._given is None else self._given[rows]
+        return Inputs(self.backend, self.X[rows], self.lengths[rows], kept, one_network, given=given)
 
     def with_bias(self, scale: float, bias: float) -> "Inputs":
         """The inputs (scale·x, bias) on the host, or scale·x alone, whose product with (w, b) is a pre-activation."""

@@ -1,5 +1,6 @@
 """The network that a cell is about, by its labels in the grid. docs/models.md has the conventions."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -29,12 +30,22 @@ class Model(NamedTuple):
         """Whether it is the paper's, at any degree."""
         return self[:-1] == PAPERS[:-1]
 
+    def of_checkpoint(self) -> "Model":
+        """What counts of it for a user's own network, whose layers are as they were saved. Its depth is 0."""
+        return Model(0, self.activation, self.kernel, degree=self.degree)
+
+    @property
+    def is_of_checkpoint(self) -> bool:
+        return self.depth == 0
+
     def counts(self, layer: int) -> bool:
         """Whether the kernel has the gradients of this layer of weights. They run from 0 to `depth`."""
         return self.kernel == "ntk" or layer == (0 if self.kernel == "first" else self.depth)
 
     def parameters(self, d: int, n: int) -> int:
         """How many the kernel has gradients of. G_n's rank is no more."""
+        if self.is_of_checkpoint:
+            return sys.maxsize  # which only its kernel knows
         biased = self.bias > 0
         first, inner, last = n * (d + biased), n * (n + biased) * (self.depth - 1), n + biased
         return {"first": first, "last": last}.get(self.kernel, first + inner + last)

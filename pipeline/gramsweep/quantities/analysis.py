@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ..laws.streams import Source
 from ..model.activation import Activation
+from ..rows import polar
 from ..theory import bounds, culprits
 from .registry import ingredient, quantity
 
@@ -20,9 +22,17 @@ def gram_rank_limit(eigenvalues_limit: np.ndarray) -> int:
     return int(np.count_nonzero(eigenvalues_limit))
 
 
+@ingredient(assumes={"unit_inputs"}, otherwise="neighbours_at_length")
+def neighbours(X: np.ndarray, source: Source) -> culprits.Neighbours:
+    return culprits.neighbours(X, _PAIRS, source.inputs.precision)
+
+
 @ingredient()
-def neighbours(X: np.ndarray) -> culprits.Neighbours:
-    return culprits.neighbours(X, _PAIRS)
+def neighbours_at_length(X: np.ndarray) -> culprits.Neighbours:
+    """Rows that are used as given repeat each other only if they are equal."""
+    _, firsts, kinds = np.unique(X, axis=0, return_index=True, return_inverse=True)
+    later = np.flatnonzero(firsts[kinds] != np.arange(len(X)))
+    return culprits.neighbours(polar(X)[0], _PAIRS)._replace(copies=np.c_[firsts[kinds[later]], later])
 
 
 @_of_analysis("closest pairs of inputs", dims=("pair", "member"))
@@ -39,7 +49,8 @@ def closest_pair_angles(neighbours: culprits.Neighbours) -> np.ndarray:
 
 @_of_analysis("duplicate inputs")
 def duplicates(neighbours: culprits.Neighbours) -> int:
-    """How many rows of X point the same way as an earlier row, to rounding. Any makes G singular."""
+    """How many rows of X point the same way as an earlier row, to rounding; or, for your own network, are
+    equal to one. Any makes the matrix singular."""
     return len(neighbours.copies)
 
 

@@ -77,7 +77,7 @@ def G(G_unit: Matrix, multiple: float) -> Matrix:
     return G_unit.times(multiple)
 
 
-@_of_gram(requires={"network_limit"})
+@_of_gram(requires={"network", "limit"})
 def difference(network: Network, m: int) -> Matrix:
     """G_n − G."""
     return network.matrix("difference").leading(m)

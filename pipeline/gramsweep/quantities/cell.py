@@ -42,14 +42,16 @@ class Cell:
             elif quantity.large or ("m" in axes and "n" in axes):
                 values[name] = self._compute(quantity)
             else:
-                key = (name, *[values.get(axis) for axis in axes])
+                own = dict(values.get("parameters", ()))
+                key = (name, *[own[axis] if axis in own else values.get(axis) for axis in axes])
                 if key not in self._shared:
                     self._shared[key] = self._compute(quantity)
                 values[name] = self._shared[key]
         return values[name]
 
     def _compute(self, quantity: Quantity) -> Any:
-        value = quantity.compute(*[self[need] for need in quantity.needs])
+        # A recipe may be older than the function of a user that is registered now.
+        value = QUANTITIES[quantity.name].compute(*[self[need] for need in quantity.needs])
         if isinstance(value, float) and math.isinf(value) and quantity.role != "own":
             check_finite(quantity.name, value)
         return value

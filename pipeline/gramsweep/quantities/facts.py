@@ -13,11 +13,12 @@ VARIES_WITH = "varies_with_"  # followed by an axis or a parameter that a whole 
 
 # Each fact, with the axes along which it can change.
 FACTS: dict[str, tuple[str, ...]] = {
-    # of the model
-    "papers_model": MODEL_AXES,  # at any degree
-    "relu": MODEL_AXES,  # the paper's model at degree 1
+    # of the model, which a user's own network replaces
+    "papers_model": _OF_BOTH,  # at any degree
+    "relu": _OF_BOTH,  # the paper's model at degree 1
     "network": MODEL_AXES,  # the kernel is not a user's own, so there is a G_n
-    "deep": MODEL_AXES,  # there are several hidden layers, so G_n is no mean over units
+    "deep": _OF_BOTH,  # there are several hidden layers, so G_n is no mean over units
+    "checkpoint": _OF_BOTH,  # the network is a user's own, with all its layers given
     # of the inputs
     "sphere_inputs": ("inputs",),  # uniform on the sphere
     "unit_inputs": ("inputs",),  # of length 1
@@ -82,8 +83,11 @@ def facts_of(model: Model, activation: Activation | None, inputs: Law, weights: 
     """Those of a cell whose matrices are whole. With a user's own kernel there is no activation."""
     facts = {"whole_matrices", *inputs.facts, *weights.facts}
     facts |= {VARIES_WITH + axis for axis in weights.axes}
-    if inputs.axes and "drawn_from_inputs" in facts:  # a sampler's X has no prefixes
+    if inputs.axes and (weights.axes or "drawn_from_inputs" in facts):  # a sampler's X has no prefixes
         facts.add("varies_with_m")
+    if weights.saved and activation:
+        facts |= {VARIES_WITH + name for name in weights.saved.parameters}
+        return frozenset(facts | {"network", "checkpoint"} | ({"limit"} if weights.saved.has_reference else set()))
     if not weights.unit_rows:
         facts.add("free_lengths")
     return frozenset(facts | (_of_network(model, activation, weights) if activation else {"limit"}))
@@ -93,5 +97,8 @@ def on_tiles(facts: frozenset[str]) -> frozenset[str]:
     return facts - {"whole_matrices"} | {"tiled_matrices"}
 
 
-EVERY_FACT = frozenset(FACTS) - {"tiled_matrices", "deep"}  # under which a quantity depends on all that it ever can
+# Under these, a quantity depends on all the axes that it ever can.
+EVERY_FACT = frozenset(FACTS) - {"tiled_matrices", "deep", "checkpoint"}
 USUAL_FACTS = EVERY_FACT - {"scaled", "varies_with_m", "varies_with_degree"}  # and as it does for most laws
+CHECKPOINT_FACTS = frozenset({"whole_matrices", "network", "checkpoint", "limit"})
+IGNORED_BY_CHECKPOINTS = {"n", "depth", "scale", "gain", "bias"}

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from ..matrix.dense import DenseMatrix
 from ..matrix.interface import Matrix
 from ..matrix.tiled import Pool, TiledMatrix
 from ..model.activation import Rectifier, Units
+from ..model.checkpoint import Pair, checkpoint_kernel, guide_kernel
 from ..model.coactivation import CoactivationSum
 from ..model.deep import deep_kernel
 from ..model.inputs import Inputs
@@ -73,7 +74,12 @@ class Family:
 
     def first_inputs(self, m: int, device: str = "cpu") -> Inputs:
         X = self.source.points(m)
-        return Inputs(load_backend(device), X) if self.unit_inputs else Inputs(load_backend(device), *polar(X))
+        return Inputs(load_backend(device), X) if self.unit_inputs else Inputs.of(load_backend(device), X)
+
+    def typical_size(self, kernel: Kernel) -> float:
+        """That of a semidefinite kernel's diagonal, on these inputs."""
+        assert kernel.diagonal is not None
+        return float(np.median(kernel.diagonal(self.first_inputs(min(self.m, _TYPICAL)))))
 
     def limit_kernel(self, model: Model, law: Law) -> Kernel:
         return self.problem.limit_kernel(model, law, self.d, self.unit_inputs)
@@ -286,11 +292,28 @@ class Network:
         return kernel if self.family.unit_inputs or not power else at_lengths(kernel, power)
 
     def _difference(self, finite: Kernel, limit: Kernel) -> Kernel:
-        size = limit.size
-        if size is None:
-            assert limit.diagonal is not None
-            size = float(np.median(limit.diagonal(self.family.first_inputs(min(self.family.m, _TYPICAL)))))
-        return difference_kernel(finite, limit, self.multiple, size)
+        return difference_kernel(finite, limit, self.multiple, limit.size or self.family.typical_size(limit))
+
+    def _checkpoint_kernel(self, name: str) -> Kernel:
+        assert self.law.saved is not None
+        assert self.series.activation is not None
+        pair: Pair = self.family.kept[
+            KeptKey.of_checkpoint(self.distribution, self.law.saved, self.series.size.parameters)
+        ]
+        if name == "guide":
+            guide = guide_kernel(pair.network)
+            return replace(guide, size=self.family.typical_size(guide))
+        if name != "difference":
+            network = pair.network if name == "G_n" else pair.reference
+            assert network is not None
+            return checkpoint_kernel(network, self.model.kernel, self.series.activation)
+        if self.family.pool:
+            return self._difference(self.kernel("G_n"), self.kernel("G_unit"))
+        finite, limit = (cast(DenseMatrix, self.matrix(side)) for side in ("G_n", "G_unit"))  # too dear to make twice
+        return Kernel(
+            lambda x, y: finite.to_array() - limit.to_array(),
+            limit.leading(min(self.m, _TYPICAL)).trace() / min(self.m, _TYPICAL),
+        )
 
     def _finite_kernel(self, units: Callable[[], Iterable[Units]] | None, with_cosines: bool = True) -> Kernel:
         # Nothing here refers to `self`: a cycle would keep the matrices until the garbage collector ran.
@@ -312,6 +335,8 @@ class Network:
         """
         if name == "cosines":
             return cosine_kernel()
+        if self.model.is_of_checkpoint:
+            return self._checkpoint_kernel(name)
         if name == "G_n":
             return self._finite_kernel(units)
         if name == "kernel_errors":
@@ -323,7 +348,7 @@ class Network:
 
     def limit(self) -> Matrix:
         """G before its multiple, which the family's other networks share."""
-        return self.family.limit(self.model, self.law)
+        return self.matrix("G_unit") if self.model.is_of_checkpoint else self.family.limit(self.model, self.law)
 
     def matrix(self, name: str) -> Matrix:
         """The matrix of one of the kernels that depend on W."""

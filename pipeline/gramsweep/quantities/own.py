@@ -31,6 +31,16 @@ def array_of_G(G: DenseMatrix) -> np.ndarray:
     return G.to_array()
 
 
+def registered_name(name: str, digest: str | None) -> str:
+    """A store's variable's, among the quantities. One that is built in has no digest."""
+    return f"{name}#{digest}" if digest else name
+
+
+def digests_of(names: Iterable[str]) -> dict[str, str]:
+    """Those of users' variables among some quantities, as a layout has them."""
+    return {f"variables.{name}": digest for name, _, digest in (name.partition("#") for name in names) if digest}
+
+
 def shown_name(name: str) -> str:
     """A quantity's name in a store."""
     return name.partition("#")[0]
@@ -67,8 +77,9 @@ def own_quantity(
     """`needs` has the quantity behind each of its keywords, but for those that are the sweep's `parameters`."""
     compute = partial(_call, name, function, list(needs), parameters)
     given = ("parameters", *needs.values())
-    # It is never shared between cells, which may differ in a parameter alone.
-    return Quantity(f"{name}#{digest}", compute, given, description, name, "own", axes=tuple(parameters), large=True)
+    # It is NaN for a user's network if it needs n, say, so it is never copied from one distribution to another.
+    axes = (*parameters, "kernel", "distribution")
+    return Quantity(registered_name(name, digest), compute, given, description, name, "own", axes=axes)
 
 
 def register(variables: Iterable[Quantity]) -> None:

@@ -1,6 +1,7 @@
 """The settings and data that every cell of a sweep shares."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from ..laws.inputs import INPUT_LAWS
 from ..laws.kept import KeptKey
@@ -40,11 +41,17 @@ class Problem:
     def law(self, inputs: str, distribution: str) -> Law:
         return self.laws[distribution].on(inputs)
 
+    def model(self, distribution: str, labels: dict[str, Any]) -> Model:
+        """That of a cell with these labels."""
+        model = Model.of(labels)
+        return model.of_checkpoint() if self.laws[distribution].saved and model.kernel not in self.kernels else model
+
     def source(self, inputs: str, d: int, trial: int) -> Source:
         return Source(self.seed, d, trial, self.inputs[inputs])
 
     def weights_key(self, inputs: str, distribution: str, trial: int, size: Size) -> KeptKey:
-        return KeptKey.of_weights(distribution, self.laws[distribution].axes, inputs, trial, size)
+        is_sampled = bool(self.inputs[inputs].axes)
+        return KeptKey.of_weights(distribution, self.laws[distribution].axes, inputs, is_sampled, trial, size)
 
     def activation(self, model: Model) -> Activation | None:
         """None for a user's own kernel, which has no network."""

@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from ..errors import InputError, unknown
 from ..grid import AXES, Dimension, in_order
-from .facts import FACTS, MODEL_AXES, VARIES_WITH
+from .facts import FACTS, IGNORED_BY_CHECKPOINTS, MODEL_AXES, VARIES_WITH
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 DEFAULT = ("eigenvalues", "eigenvalues_limit", "lambda_min", "lambda_min_limit", "deviation")
@@ -85,6 +85,20 @@ class Recipe(NamedTuple):
 
 @cache
 def recipe(name: str, facts: frozenset[str]) -> Recipe:
+    if "checkpoint" not in facts:
+        return _recipe(name, facts)
+    if name in (*IGNORED_BY_CHECKPOINTS, "model", "sigma", "W", "width_search"):
+        return Recipe(None, math.nan, ("kernel", "distribution"), frozenset(), exists=False)
+    made = _recipe(name, facts)
+    of_its_path = _varied_with(facts) if "distribution" in made.axes else set()
+    return made._replace(axes=in_order({*made.axes, *of_its_path} - IGNORED_BY_CHECKPOINTS))
+
+
+def _varied_with(facts: frozenset[str]) -> set[str]:
+    return {fact.removeprefix(VARIES_WITH) for fact in facts if fact.startswith(VARIES_WITH)}
+
+
+def _recipe(name: str, facts: frozenset[str]) -> Recipe:
     if name in GIVEN:
         return Recipe(None, math.nan, GIVEN[name], frozenset())
     if name not in QUANTITIES:
@@ -104,7 +118,7 @@ def recipe(name: str, facts: frozenset[str]) -> Recipe:
     if lacking := [need for need in needs if not need.exists]:
         return lacking[0]._replace(axes=in_order([*lacking[0].axes, *FACTS["limit"]]))
     if "n" in quantity.axes:  # and so on W, and on all that its law depends on
-        axes |= {fact.removeprefix(VARIES_WITH) for fact in facts if fact.startswith(VARIES_WITH)}
+        axes |= _varied_with(facts)
     steps = frozenset({name, *quantity.work}).union(*(need.steps for need in needs))
     if quantity.limit_of and "counts" in steps:
         finite = [need for need, made in zip(quantity.needs, needs, strict=True) if "counts" in made.steps]

@@ -9,6 +9,8 @@ import xarray as xr
 from scipy import stats
 
 from ..expressions import rounded
+from ..sweep.datasets import SHORT_FORM
+from ..sweep.targets import EXAMPLES
 from .bands import band
 from .lettering import AXIS_LABELS
 from .panels import Panels
@@ -44,10 +46,13 @@ def _at(values: xr.DataArray, rows: pd.DataFrame) -> np.ndarray:
 
 def _has_targets(results: Results) -> xr.DataArray:
     """Where training takes its targets from the inputs' file, and so has no teacher."""
-    laws, datasets = results.record("distributions"), results.record("datasets")
-    of_file = results["distribution"].isin([name for name in laws if "targets_checksum" in laws[name]])
-    named = results["inputs"].isin([name for name in datasets if "targets_checksum" in datasets[name]])
-    return named | (of_file & (results["inputs"] == "file"))
+    laws = results.record("distributions")
+
+    def has_targets(name: str, label: str) -> bool:
+        record = laws.get(name, {})
+        return "targets_checksum" in record.get(EXAMPLES + label, record if label == SHORT_FORM else {})
+
+    return xr.apply_ufunc(has_targets, results["distribution"], results["inputs"], vectorize=True)
 
 
 def _repeats(results: Results, experiment: str, variable: str, teacher: int) -> Results | None:

@@ -17,6 +17,7 @@ from ..grid import AXES
 from ..laws.law import Law, Size
 from ..laws.layers import HELD_ENTRIES
 from ..laws.streams import BLOCK
+from ..model import checkpoint
 from ..model.activations import built_in_rectifier
 from ..quantities import QUANTITIES
 from ..quantities.facts import on_tiles
@@ -87,6 +88,8 @@ def _network(products: int, size: Size) -> float:
 
 def counting_seconds(device: str, size: Size) -> float:
     """Summing the terms of n units, or making a deep network's G_n."""
+    if size.model.is_of_checkpoint:  # its n is how many entries the gradients of one input have
+        return 0.01 + size.m * size.n * (5e-8 + size.m / 4e10)
     if not size.model.is_papers:
         return _network_seconds(size)
     if device == "gpu":
@@ -114,6 +117,8 @@ def _network_seconds(size: Size) -> float:
 def deep_entries(size: Size) -> float:
     """What a deep network holds of m inputs: activations and gradients."""
     model = size.model
+    if model.is_of_checkpoint:
+        return 1.5 * min(size.m * size.n, checkpoint.HELD_ENTRIES)
     return size.m * size.n * (model.depth > 1) * {"last": 0, "first": model.depth}.get(model.kernel, 2 * model.depth)
 
 
@@ -153,6 +158,11 @@ def training_bytes(training: Training, size: Size) -> float:
         + 16 * teacher * (BLOCK + d)
         + 8e6
     )
+
+
+def checkpoint_bytes(law: Law) -> float:
+    """To hold a user's network, if the law is one: it is copied as it arrives, and a module needs torch loaded."""
+    return 3 * law.saved.nbytes * (1 + law.saved.has_reference) + 500e6 * law.saved.is_module if law.saved else 0.0
 
 
 def check_gram_array(m: int, columns: int) -> None:

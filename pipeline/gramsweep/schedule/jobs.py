@@ -15,6 +15,7 @@ from ..quantities.problem import Problem
 from ..sweep.plan import CellPlan, Plan
 from .costs import (
     Step,
+    checkpoint_bytes,
     costly_steps,
     counting_seconds,
     deep_entries,
@@ -49,6 +50,7 @@ class FamilyPlan:
     seconds: float
     memory: float  # bytes at the peak, beyond the process and the files' data
     card_memory: float  # and on the GPU
+    sent: float  # bytes of kept arrays and checkpoints that go with its task, or come back from it
 
     @property
     def cells(self) -> list[CellPlan]:
@@ -132,7 +134,7 @@ def plan_family(problem: Problem, d: int, cells: Iterable[CellPlan]) -> FamilyPl
         for group in groups.values()
         for part in _by_size(group)
     ]
-    return FamilyPlan(d, series, _seconds(problem, d, series), *_memory(problem, d, series))
+    return FamilyPlan(d, series, _seconds(problem, d, series), *_memory(problem, d, series), _sent(problem, d, series))
 
 
 def weights_keys(problem: Problem, jobs: list[Job]) -> set[KeptKey]:
@@ -156,6 +158,12 @@ def inputs_keys(problem: Problem, jobs: list[Job]) -> set[KeptKey]:
     }
 
 
+def checkpoint_keys(problem: Problem, jobs: list[Job]) -> set[KeptKey]:
+    """The users' networks of these jobs. A family has one at most."""
+    cells = (job.family.series[0].cells[0] for job in jobs)
+    return {key for cell in cells if (key := cell.checkpoint_key(problem))}
+
+
 def limit_name(problem: Problem, cell: CellPlan) -> str:
     return problem.limit_name(cell.model, law_of(problem, cell))
 
@@ -176,6 +184,8 @@ def _series_seconds(problem: Problem, d: int, series: SeriesPlan) -> tuple[float
     if series.model.depth > 1:  # no width builds on another
         narrower = {cell.n for cell in series.cells if "counts" in cell.steps} - {counted.n}
         seconds += sum(counting_seconds("cpu", counted._replace(n=n)) for n in narrower)
+    if laws[0].saved:
+        return laws[0].saved.nbytes / 2e8, seconds * (1 + bool(series.largest(d, "G_unit").m))
     if laws[0].axes:
         draws = any(cell.makes_weights for cell in series.cells)
     else:
@@ -204,6 +214,19 @@ def _seconds(problem: Problem, d: int, every_series: list[SeriesPlan]) -> float:
                     size = size._replace(m=examples.test_count(problem.inputs[cell.inputs], cell.m))
                 steps[occasion(problem, step, cell)] = step.cost.seconds_on(problem.device_of(cell.model), size)
     return total + sum(steps.values())
+
+
+def _sent(problem: Problem, d: int, every_series: list[SeriesPlan]) -> float:
+    first = every_series[0].cells[0]
+    sent = 8.0 * first.m * d if problem.inputs[first.inputs].axes else 0.0
+    for series in every_series:
+        law = law_of(problem, series.cells[0])
+        sent += (
+            law.saved.nbytes * (1 + law.saved.has_reference)
+            if law.saved
+            else 8 * d * series.cells[0].n * bool(law.axes)
+        )
+    return sent
 
 
 def _memory(problem: Problem, d: int, every_series: list[SeriesPlan]) -> tuple[float, float]:
@@ -247,11 +270,12 @@ def _memory_on(device: str, problem: Problem, d: int, every_series: list[SeriesP
 
     copies = max(
         [cost.whole_weights for cost in costs]
-        + [0 if law.unit_rows or law.limit == "gaussian" else 4 for law, _ in laws]
+        + [0 if law.unit_rows or law.saved or law.limit == "gaussian" else 4 for law, _ in laws]
     )
     kept_rows = sum(size.n for law, size in laws if law.axes)
     rest = 8 * (entries + (copies * n + 3 * kept_rows) * (d + 1)) + 20e6
     rest += max((training_bytes(law.training, size) for law, size in laws if law.training), default=0)
+    rest += max(checkpoint_bytes(law) for law, _ in laws)
     if device == "cpu":
         return 8 * matrices * m * m + rest, 0.0
     # The card's solvers want room for two more matrices. Steps on the host copy theirs there.

@@ -15,6 +15,7 @@ from .costs import counting_seconds, pairing_seconds
 from .jobs import Job, SeriesPlan, limit_name, plan_family, run_of
 
 _PACKED_SECONDS = 1.5  # a task costs Dask 5 ms, and its results reach the store only as it ends or reports
+_PACKED_BYTES = 1e7  # of what jobs are sent, which a task holds all at once
 _PART_SECONDS = 20.0  # the most that losing a worker should cost of one long sum
 
 # Where cells run: as their size calls for, or all in one of the ways that are meant for large ones.
@@ -101,18 +102,18 @@ def cut(problem: Problem, jobs: list[Job], slots: int, placement: Placement = "a
     share = sum(job.family.seconds for job in jobs) / slots
     split: list[Packed | Split] = []
     packs: list[list[Job]] = []
-    filled, left = math.inf, share
+    filled, sent, left = math.inf, 0.0, share
     for job in jobs:
         seconds = job.family.seconds
         if placement == "split" or seconds > 3 * _PART_SECONDS or (slots > 1 and seconds > max(1.0, share / 2)):
             split += _split(problem, job, slots, min(share / 4, _PART_SECONDS / 4), placement == "split")
         else:
             # Tasks shrink towards the end, so that the workers finish together.
-            if filled + seconds > min(_PACKED_SECONDS, max(left / 3, 0.1)):
+            if filled + seconds > min(_PACKED_SECONDS, max(left / 3, 0.1)) or sent + job.family.sent > _PACKED_BYTES:
                 packs.append([])
-                filled = 0.0
+                filled = sent = 0.0
             packs[-1].append(job)
-            filled += seconds
+            filled, sent = filled + seconds, sent + job.family.sent
         left -= seconds / slots
     return split + [Packed(pack) for pack in packs]
 
@@ -152,7 +153,7 @@ def _split(problem: Problem, job: Job, slots: int, part_seconds: float, forced: 
 def _cuts(device: str, series: SeriesPlan, d: int, step: str, slots: int, part_seconds: float, forced: bool) -> Cuts:
     """Cut a sum over weights into stretches of equal cost, wherever that pays for moving their results."""
     size = series.largest(d, step)
-    if size.model.depth > 1:  # it is no sum
+    if size.model.depth != 1:  # it is no sum
         return {}
     seconds_of, power = (counting_seconds, 1) if step == "counts" else (pairing_seconds, 2)
     cost = partial(seconds_of, device)

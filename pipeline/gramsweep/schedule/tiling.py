@@ -11,7 +11,15 @@ from ..quantities.facts import on_tiles
 from ..quantities.own import shown_name
 from ..quantities.problem import Problem
 from ..sweep.plan import CellPlan
-from .costs import costly_steps, deep_entries, deep_working_entries, needs_matrices, needs_whole_matrix, weaker_on_tiles
+from .costs import (
+    checkpoint_bytes,
+    costly_steps,
+    deep_entries,
+    deep_working_entries,
+    needs_matrices,
+    needs_whole_matrix,
+    weaker_on_tiles,
+)
 from .jobs import FamilyPlan, Job, occasion, plan_family
 from .split import Placement, transit_bytes
 
@@ -65,7 +73,7 @@ def _panel_bytes(cell: CellPlan) -> float:
 
 def keeps_panels(cell: CellPlan) -> bool:
     """That is worth holding while it is small beside the tiles."""
-    return _panel_bytes(cell) <= max(cell.m**2 / 8, 3e7)
+    return not cell.model.is_of_checkpoint and _panel_bytes(cell) <= max(cell.m**2 / 8, 3e7)
 
 
 def _part(cell: CellPlan, with_matrices: bool) -> CellPlan:
@@ -76,7 +84,7 @@ def _seconds(problem: Problem, d: int, cells: list[CellPlan]) -> float:
     steps = {}
     for cell in cells:
         for step in costly_steps(cell.names, on_tiles(cell.facts)):
-            of_weights = "n" in step.axes and not step.of_limit
+            of_weights = ("n" in step.axes and not step.of_limit) or cell.model.is_of_checkpoint
             steps[occasion(problem, step, cell)] = step.cost.seconds_on_tiles(cell.size(d), of_weights)
     return 1 + sum(steps.values())
 
@@ -97,6 +105,8 @@ def tiled(problem: Problem, job: Job, cells: list[CellPlan], room: Room) -> Tile
     per_task = 8 * (5 * size**2 + weights) + 2000 * m + 20e6
     signs = max((_panel_bytes(cell) + 8 * cell.n * d for cell in counted if keeps_panels(cell)), default=0)
     copies = (12 if n else 8) + 8 * any(cell.model.bias for cell in counted)  # bytes for each entry of X
+    copies += 8 * ("unit_inputs" not in cells[0].facts)
+    signs += max(checkpoint_bytes(problem.laws[cell.distribution]) for cell in cells)
     working = copies * m * d + signs + per_task * room.slots / room.workers
     entries = m * (m + size) / 2 / room.workers + size * m / 8  # shards are not quite equal
     spare = min(_IN_DATA * room.limit, _IN_ALL * room.limit - room.resident - working)

@@ -187,7 +187,7 @@ def _implied_datasets(settings: dict[str, Any], axes: dict[str, list[Any]]) -> d
     """The inputs of a store of format 1 or 2, which its settings describe."""
     if "inputs_checksum" in settings:
         record = {"checksum": settings["inputs_checksum"], "shuffle": bool(settings["inputs_shuffle"])}
-        return {"file": record | {"d": axes["d"][0]}}
+        return {"file": record | {"d": axes.get("d", [None])[0]}}
     return {settings["inputs"]: {}} if settings.get("inputs") in ("sphere", "orthant") else {}
 
 

@@ -63,6 +63,7 @@ class Store:
         self.arrays = layout.arrays()
         self._owed = decode_masks(root["attributes"].get("owed", "{}"), layout.shape)
         self.has_withdrawn = False
+        self.discarded: set[str] = set()  # files of kept arrays, for a writer to delete
 
     @staticmethod
     def find(location: Location) -> "Store | None":
@@ -231,7 +232,10 @@ class Store:
 
     def keeps(self, key: KeptKey) -> bool:
         """Whether it lists an array."""
-        return self.file_of(key) in self.kept
+        return self.file_of(key) in self.kept and self.file_of(key) not in self.discarded
+
+    def discard(self, key: KeptKey) -> None:
+        self.discarded |= {self.file_of(key)} & self.kept
 
     def array(self, key: KeptKey) -> np.ndarray | None:
         """An array that was kept, or None."""

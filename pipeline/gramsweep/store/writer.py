@@ -124,6 +124,7 @@ class Writer:
             self._replace({key: chunks[key] for key in early})
             self._commit(None)
             self._replace({key: data for key, data in chunks.items() if key not in early})
+        location.delete(sorted(old.discarded) if old else [])
         # For readers that ignore consolidated metadata.
         documents = {f"{k}/zarr.json": v for k, v in self.store.root["consolidated_metadata"]["metadata"].items()}
         documents[f"{PRIVATE}/zarr.json"] = {"zarr_format": 3, "node_type": "group"}

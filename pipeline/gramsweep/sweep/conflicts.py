@@ -1,5 +1,6 @@
 """Refusing a sweep whose numbers could not stand beside a store's."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,9 +15,10 @@ from ..quantities.registry import steps_of, stored
 from ..store.layout import Layout
 from ..store.reader import Store
 from .corrections import without_inputs, without_weights
-from .datasets import SHORT_FORM, table_key
-from .laws import built_in, is_built_in, stored_record
+from .datasets import COMPANIONS, table_key
+from .laws import draws_as_recorded, is_built_in
 from .models import function_key, meaningful
+from .targets import EXAMPLES, examples_in
 
 STEPS_OF_G = {"G_unit", "log_spectrum", "ranked_gamma"}
 _USING = {  # the steps that call a user's function
@@ -29,7 +31,6 @@ _WORDED = {
     "streams": "this installation's random streams are not those that made {store}",
     "numerics_version": "this gramsweep computes other numbers than the one that made {store}",
 }
-_COMPANIONS = "targets", "test_path", "test_targets"
 _WAY_OUT = "Go back to what made it, or choose another store."
 
 
@@ -56,8 +57,14 @@ def _of_paths(wanted: Layout, old: Layout, store: str) -> Iterator[str]:
             yield f"grid.{key} is {now}, but {store} was made with {then}"
 
 
+def _of_parameters(wanted: Layout, old: Layout, store: str) -> Iterator[str]:
+    for key in wanted.axes.keys() & old.axes.keys():
+        if isinstance(wanted.axes[key][0], str) != isinstance(old.axes[key][0], str):
+            now, then = wanted.axes[key][0], old.axes[key][0]
+            yield f"grid.{key} has {now!r}, but {store} has {then!r}, and names and numbers do not mix"
+
+
 def _of_datasets(wanted: Layout, old: Layout, store: str) -> Iterator[str]:
-    is_trained_on = any("train" in record for record in old.distributions.values())
     for label, record in wanted.datasets.items():
         if (before := old.datasets.get(label)) is None:
             if "inputs" not in wanted.axes:
@@ -72,10 +79,6 @@ def _of_datasets(wanted: Layout, old: Layout, store: str) -> Iterator[str]:
                 yield f"{key}.{part} is not what {store} was made with"
         if record.get("checksum") != before.get("checksum"):
             yield f"the content of {key}.path is not what {store} was made from"
-        for part in _COMPANIONS:  # which may be added, or left out, until weights are trained on them
-            now, then = record.get(f"{part}_checksum"), before.get(f"{part}_checksum")
-            if now != then and (is_trained_on or None not in (now, then)):
-                yield f"the content of {key}.{part} is not what {store} was made from"
 
 
 def law_change(name: str, record: dict[str, Any], wanted: Layout, old: Layout) -> str | None:
@@ -84,17 +87,26 @@ def law_change(name: str, record: dict[str, Any], wanted: Layout, old: Layout) -
     if is_built_in(record):
         if not is_built_in(before):
             return ": the store has its own law of that name, whose table this sweep lacks"
-        record = stored_record(built_in(name, old.grid.inputs))
+        return None if draws_as_recorded(name, before) else ""
     if "train" in record and "train" in before:
         for key, value in record["train"].items():
             if not _is_same(value, was := before["train"].get(key)):
                 return f": train.{key} is {value!r}, and was {was!r}"
-        for part in _COMPANIONS if SHORT_FORM in wanted.datasets and SHORT_FORM in old.datasets else ():
-            if record.get(f"{part}_checksum") != before.get(f"{part}_checksum"):
-                return f": the content of inputs.{part} differs"
+        now, then = examples_in(record, wanted), examples_in(before, old)
+        for key, part in itertools.product(now.keys() & then.keys(), COMPANIONS):
+            if now[key].get(f"{part}_checksum") != then[key].get(f"{part}_checksum"):
+                return f": the content of {table_key(key.removeprefix(EXAMPLES))}.{part} differs"
         return None if record["training_version"] == before["training_version"] else ""
-    # A file's d is on record only once a sweep has had another.
-    return None if record | {"d": 0} == before | {"d": 0} else ""
+    for key in record.keys() | before.keys():
+        # A file's d is on record only once a sweep has had another, and a checksum once a sweep has read its file.
+        may_be_lacking = key == "d" or key.startswith("checksum at")
+        if record.get(key) != before.get(key) and not (may_be_lacking and (key not in record or key not in before)):
+            return (
+                f": the content of its files{key.removeprefix('checksum').removesuffix(' at {}')} differs"
+                if "checksum at" in key
+                else ""
+            )
+    return None
 
 
 def _of_distributions(wanted: Layout, old: Layout, store: str) -> Iterator[str]:
@@ -151,7 +163,7 @@ def _refuse_clashing_names(wanted: Layout, old: Layout, store: str) -> None:
 
 def refuse_conflicts(wanted: Layout, old: Store) -> None:
     store = old.location.name
-    for conflicts in _of_settings, _of_datasets, _of_paths, _of_distributions:
+    for conflicts in _of_settings, _of_datasets, _of_paths, _of_parameters, _of_distributions:
         for cause in conflicts(wanted, old.layout, store):
             raise InputError(f"{cause}. {_WAY_OUT}")
     _refuse_edited(wanted, old)

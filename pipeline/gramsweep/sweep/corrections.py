@@ -22,7 +22,6 @@ from ..quantities.registry import recipe, stored
 from ..store.layout import FAILED, Layout
 from ..store.reader import Store
 from ..store.writer import Writer
-from .laws import axes_in
 from .models import meaningful
 
 # Raise this whenever a stored number would change by more than rounding, and say which in a function like `_since_1`.
@@ -109,7 +108,8 @@ def weights_key(layout: Layout, cell: dict[str, Any]) -> KeptKey:
     """That of a cell with these labels, whose W is made whole."""
     name, parameters = cell["distribution"], tuple((key, cell[key]) for key in layout.grid.parameters)
     size = Size(cell["d"], cell["m"], cell["n"], Model(degree=cell["degree"]), parameters)
-    return KeptKey.of_weights(name, axes_in(layout.distributions[name]), cell["inputs"], cell["trial"], size)
+    is_sampled = "sampler" in layout.datasets[cell["inputs"]]
+    return KeptKey.of_weights(name, layout.distributions[name]["axes"], cell["inputs"], is_sampled, cell["trial"], size)
 
 
 def _without(
@@ -127,7 +127,11 @@ def without_weights(store: Store, layout: Layout, among: np.ndarray, confirm: bo
     grid, absent = layout.grid, np.zeros(layout.shape, bool)
     for name, record in layout.distributions.items():
         if record["axes"] and grid.has("n"):
-            cells, axes = among & (grid["distribution"] == name), ["distribution", "d", "trial", *axes_in(record)]
+            cells, axes = (
+                among & (grid["distribution"] == name),
+                ["inputs", "distribution", "d", "trial", *record["axes"]],
+            )
+            axes += ["m"] if any("sampler" in inputs for inputs in layout.datasets.values()) else []
             absent |= _without(store, grid, cells, axes, partial(weights_key, layout), confirm)
     return absent
 
@@ -158,7 +162,11 @@ def _of_lost_arrays(store: Store) -> Iterator[Correction]:
         yield from doubted(uses, without_weights, "their kept weights are gone")
     if any("sampler" in record for record in layout.datasets.values()):
         uses = {name: "trial" in recipe(name, USUAL_FACTS).axes for name in built_in}
-        yield from doubted(uses, without_inputs, "their sampled inputs are gone")
+        found = list(doubted(uses, without_inputs, "their sampled inputs are gone"))
+        is_trained = along("distribution", ["train" in record for record in _records(layout)])
+        for cell in layout.grid.cells(reduce(np.logical_or, [each.cells for each in found]) & is_trained):
+            store.discard(weights_key(layout, cell))  # they were trained on the lost inputs
+        yield from found
 
 
 def _of_edited_variables(store: Store, wanted: Layout) -> Iterator[Correction]:

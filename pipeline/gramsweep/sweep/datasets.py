@@ -15,6 +15,7 @@ from .functions import imported
 from .spec import DatasetTable, File, Spec
 
 SHORT_FORM = "file"  # the label of the top-level `inputs`, where that is a table
+COMPANIONS = "targets", "test_path", "test_targets"
 _NEVER_SHADOWED = "sphere", "orthant"
 _LARGEST_TARGET = 1e15  # its square must fit float32
 
@@ -24,7 +25,7 @@ class Dataset(NamedTuple):
     record: dict[str, Any]  # by which a store knows it
     key: str = ""  # of its table, as "datasets.digits"
     table: DatasetTable | None = None
-    # Whichever of `targets`, `test_path` and `test_targets` came with a file, for the classes that are kept.
+    # Whichever of `COMPANIONS` came with a file, for the classes that are kept.
     companions: dict[str, np.ndarray] = {}  # noqa: RUF012
     positions: np.ndarray | None = None  # of its rows in the file, if some are left out
 
@@ -97,8 +98,6 @@ def read_dataset(label: str, table: DatasetTable, key: str) -> Dataset:
     record |= table.model_dump(include={"normalize", "classes"}, exclude_defaults=True)
     if key != "inputs":
         record["rows"] = len(rows)
-    if label != SHORT_FORM:  # whose companions are in the records of the laws that are trained on them
-        record |= {f"{part}_checksum": checksum(array) for part, array in companions.items()}
     return Dataset(given_inputs(rows, table.shuffle, table.normalize, label), record, key, table, companions, positions)
 
 

@@ -2,15 +2,22 @@
 
 import hashlib
 import json
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..errors import InputError
+from ..grid import Grid
 from ..laws.kept import Kept, KeptKey
+from ..laws.law import Parameters
+from ..progress import progress_of
 from ..readers import as_targets, flat_rows, read_rows, read_targets
+from ..readers.checks import real
 from ..store.reader import Store
+from .paths import FIELD
 from .spec import File
 
 
@@ -27,20 +34,45 @@ def name_of(file: File, key: str) -> str:
     return f"the array of {key}" if file.is_array else file.path
 
 
-def rows_of(file: File, key: str) -> np.ndarray:
-    return flat_rows(file.path, name_of(file, key)) if file.is_array else read_rows(file.path, file.key)
+def rows_of(file: File, key: str, transpose: bool = False) -> np.ndarray:
+    if file.is_array:
+        return flat_rows(real(file.path, name_of(file, key)).T if transpose else file.path, name_of(file, key))
+    return read_rows(file.path, file.key, transpose)
+
+
+def each_file(grid: Grid, parameters: list[str], what: str) -> Iterator[Parameters]:
+    """The values that the parameters of a path take together."""
+    cells = grid.cells(grid.anywhere(True, parameters))
+    return progress_of(list(dict.fromkeys(tuple((key, cell[key]) for key in parameters) for cell in cells)), what)
+
+
+def filled(path: Any, values: Parameters) -> Any:
+    """A path with these values in its braces. Anything that stands for a path is left as it is."""
+
+    def fill(field: re.Match[str]) -> str:
+        try:
+            return format(dict(values)[field[1]], field[2] or "") if field[1] in dict(values) else field[0]
+        except ValueError as error:
+            raise InputError(f"{path}: {field[0]} cannot show {dict(values)[field[1]]!r}: {error}.") from None
+
+    return FIELD.sub(fill, path) if isinstance(path, str) else path
+
+
+def checksum_key(values: Parameters) -> str:
+    """Under which a law's record has the checksum of one of its files."""
+    return f"checksum at {json.dumps(dict(values))}"
 
 
 def targets_of(file: File, key: str) -> np.ndarray:
     return as_targets(file.path, name_of(file, key)) if file.is_array else read_targets(file.path, file.key)
 
 
-def place_of(file: File, kept: Kept) -> dict[str, Any]:
+def place_of(file: File, kept: Kept, targets: bool = False) -> dict[str, Any]:
     """Where a store will look for it. An array is added to those that the store is to keep."""
     if not file.is_array:
         return {"path": str(Path(file.path).expanduser().absolute()), "key": file.key}
-    name = checksum(file.path)
-    kept[KeptKey(name)] = file.path
+    array = real(file.path, "an array", targets)
+    kept[KeptKey(name := checksum(array))] = array
     return {"kept": name}
 
 
@@ -50,9 +82,10 @@ def places_in(store: Store) -> dict[str, dict[str, Any]]:
 
 
 def found_at(store: Store, place: dict[str, Any]) -> dict[str, Any]:
-    """The `path` and `key` of a place."""
+    """The keys of a table that reads a place."""
+    transpose = {"transpose": True} if place.get("transpose") else {}
     if "kept" not in place:
-        return {"path": place["path"], "key": place["key"]}
+        return {"path": place["path"], "key": place["key"]} | transpose
     if (array := store.array(KeptKey(place["kept"]))) is None:
         raise InputError(f"{store.location.name} has lost its copy of an array.")
-    return {"path": array}
+    return {"path": array} | transpose

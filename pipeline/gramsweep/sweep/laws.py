@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
+from ..grid import Grid
 from ..laws.inputs import INPUT_LAWS
-from ..laws.law import Law, Size
+from ..laws.law import Law, Parameters, Size
 from ..laws.streams import Source
 from ..laws.weights import LAWS, given_weights
 from ..readers import as_rows
-from .files import checksum, name_of, rows_of
+from .files import checksum, checksum_key, each_file, filled, name_of, rows_of
 from .functions import imported
 from .spec import DistributionTable
 
@@ -23,7 +24,7 @@ _SAMPLE = Source(0, 3, 0, INPUT_LAWS["sphere"])  # from which fingerprints are t
 
 def _file_refusal(path: str, shape: tuple[int, ...], size: Size) -> str | None:
     if shape[1] != size.d:
-        advice = "Its transpose would fit: save one unit per row" if shape[0] == size.d else "Make them agree"
+        advice = "Its transpose would fit: write transpose = true" if shape[0] == size.d else "Make them agree"
         return f"reads {path}, whose rows have {shape[1]} entries, but d={size.d}. {advice}"
     return f"reads {path}, which has {shape[0]} rows, but n={size.n}. Lower n" if size.n > shape[0] else None
 
@@ -51,9 +52,32 @@ def user_law(label: str, table: DistributionTable) -> Law:
         draw = partial(_from_sampler, name, imported(table.sampler, "sampler"))
         return Law("sampler", draw, axes=("n",), record={"sampler": name})
     key = f"distributions.{label}"
-    W = rows_of(table, key)
+    W = rows_of(table, key, table.transpose)
     refusal = partial(_file_refusal, name_of(table, key), W.shape)
     return replace(given_weights(W), record={"checksum": checksum(W)}, refusal=refusal)
+
+
+def _from_files(files: dict[Parameters, np.ndarray], source: Source, size: Size) -> np.ndarray:
+    names = dict(next(iter(files)))
+    return np.array(files[tuple(pair for pair in size.parameters if pair[0] in names)][: size.n], float, order="C")
+
+
+def _files_refusal(shapes: dict[str, tuple[int, ...]], size: Size) -> str | None:
+    return next(filter(None, (_file_refusal(path, shape, size) for path, shape in shapes.items())), None)
+
+
+def files_law(label: str, table: DistributionTable, parameters: list[str], grid: Grid) -> Law:
+    """The law of a path with parameters in it. The rows that cells take are kept in the store."""
+    files, shapes = {}, {}
+    for values in each_file(grid, parameters, f"reading {label}"):
+        file = table.model_copy(update={"path": filled(table.path, values)})
+        files[values] = rows_of(file, f"distributions.{label}", table.transpose)
+        shapes[file.path] = files[values].shape
+    record: dict[str, Any] = {checksum_key(values): checksum(rows) for values, rows in files.items()}
+    draw, refusal = partial(_from_files, files), partial(_files_refusal, shapes)
+    return Law(
+        "files", draw, axes=("n", *parameters), record=record | {"parameters": parameters}, refusal=refusal, files=files
+    )
 
 
 def _digest(*arrays: np.ndarray) -> str:
@@ -67,9 +91,14 @@ def streams_fingerprint() -> str:
 
 
 def built_in(name: str, inputs: str) -> Law:
-    """A built-in law, with the record that it has in a store whose first inputs are these."""
+    """A built-in law, with the record that it has on these inputs."""
     law = LAWS[name].on(inputs)
     return replace(LAWS[name], record={"fingerprint": "" if law.axes else _digest(law.draw(_SAMPLE, 0, 16))})
+
+
+def draws_as_recorded(name: str, record: dict[str, Any]) -> bool:
+    """Whether a built-in law is what a store's record says. That is of whichever inputs the law first met."""
+    return any(stored_record(built_in(name, inputs)) == record for inputs in ["", *LAWS[name].variants])
 
 
 def is_built_in(record: dict[str, Any]) -> bool:
@@ -79,10 +108,4 @@ def is_built_in(record: dict[str, Any]) -> bool:
 
 def stored_record(law: Law) -> dict[str, Any]:
     """All that a store records of a law."""
-    axes = [axis for axis in law.axes if axis != "inputs"]  # which `axes_in` knows from the record's kind
-    return law.record | {"axes": axes, "limit_kernel": "own" if "own_limit" in law.facts else "reference"}
-
-
-def axes_in(record: dict[str, Any]) -> list[str]:
-    """The `axes` of a stored law."""
-    return [*record["axes"], "inputs"] if "train" in record else record["axes"]
+    return law.record | {"axes": list(law.axes), "limit_kernel": "own" if "own_limit" in law.facts else "reference"}

@@ -59,8 +59,9 @@ def own_functions(spec: Spec) -> OwnFunctions:
         elif name not in KERNELS:
             raise _undefined("kernel", name, [*KERNELS, *spec.kernels])
     for name in spec.grid.distribution:
-        if (law := spec.distributions.get(name)) and law.sampler is not None:
-            found.digests[function_key("distribution", name)] = digest(imported(law.sampler, "sampler"))
+        for key in "sampler", "module":
+            if (function := getattr(spec.distributions.get(name), key, None)) is not None:
+                found.digests[function_key("distribution", name)] = digest(imported(function, key))
     named: Sequence[Any] = spec.grid.inputs or [spec.inputs]
     for label, inputs in [(SHORT_FORM, spec.inputs), *(item for item in spec.datasets.items() if item[0] in named)]:
         if isinstance(inputs, DatasetTable) and inputs.sampler is not None:

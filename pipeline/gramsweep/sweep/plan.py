@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..errors import InputError
 from ..grid import EIGEN_INDEX, Grid, along
+from ..laws.kept import KeptKey
 from ..laws.law import Parameters, Size
 from ..model.model import Model
 from ..quantities import QUANTITIES
@@ -20,7 +22,7 @@ from ..store.reader import Store
 from .corrections import without_weights
 from .models import meaningful
 from .recall import recalled
-from .study import Study, joined_layout, registered_name, situations_of
+from .study import Study, joined_layout, quantity_of, situations_of
 
 
 class CellPlan(NamedTuple):
@@ -29,7 +31,7 @@ class CellPlan(NamedTuple):
     inputs: str
     model: Model
     distribution: str
-    n: int
+    n: int  # for a user's own network, how many entries the gradients of one input have
     m: int
     names: tuple[str, ...]
     facts: frozenset[str]
@@ -41,6 +43,11 @@ class CellPlan(NamedTuple):
     @property
     def steps(self) -> frozenset[str]:
         return steps_of(self.names, self.facts)
+
+    def checkpoint_key(self, problem: Problem) -> KeptKey | None:
+        saved = problem.laws[self.distribution].saved
+        is_used = saved and self.model.is_of_checkpoint
+        return KeptKey.of_checkpoint(self.distribution, saved, self.parameters) if saved and is_used else None
 
     def size(self, d: int) -> Size:
         return Size(d, self.m, self.n, self.model, self.parameters)
@@ -129,10 +136,13 @@ def make_plan(study: Study, old: Store | None, extra_below: float = math.inf) ->
     sets: list[tuple[str, ...]] = [()]
     has_meaning, has_widths = meaningful(layout), study.layout.grid.has("n")
     situations = situations_of(study.problem, layout, reach)
-    active = {registered_name(layout, name): name for name in layout.active_variables}
+    active = {quantity_of(layout, name): name for name in layout.active_variables}
     for name in (name for name in QUANTITIES if name in active):
         axes = axes_of(name, situations)
-        asked = (wanted & (has_widths or "n" not in axes)) | owed.get(active[name], False)
+        if "n" in axes and not grid.has("n") and active[name] in layout.own_variables:
+            raise InputError(f"grid.n: this key is needed for {active[name]}, which the store holds. Give widths.")
+        asked = wanted & (has_widths or "n" not in axes)
+        asked = asked | (owed.get(active[name], False) & (grid.has("n") or "n" not in axes))
         codes = 2 * lacks + (asked & has_meaning & ~_available(layout, old, active[name], axes))
         used = np.bincount(codes.ravel()) > 0
         used[0] = True
@@ -155,26 +165,28 @@ def _by_family(problem: Problem, grid: Grid, codes: np.ndarray, sets: list[tuple
 
     def cell(point: int, code: int) -> CellPlan:
         at, names, makes = labels[point], sets[code // 2], bool(code % 2)
-        model, is_whole = Model.of(at), bool(problem.laws[at["distribution"]].axes)
+        model, law = problem.model(at["distribution"], at), problem.laws[at["distribution"]]
         facts = problem.facts(at["inputs"], at["distribution"], model)
         return CellPlan(
             at["inputs"],
             model,
             at["distribution"],
-            at["n"],
+            law.saved.entries[model.kernel] if law.saved and model.is_of_checkpoint else at["n"],
             at["m"],
             names,
             facts,
             tuple((key, at[key]) for key in grid.parameters),
             offsets[point],
-            keeps_weights=is_whole and (makes or any("n" in recipe(name, facts).axes for name in names)),
+            keeps_weights=bool(law.axes) and (makes or any("n" in recipe(name, facts).axes for name in names)),
             makes_weights=makes,
         )
 
     families = defaultdict(list)
     for point, at in enumerate(labels):
         has_prefixes = not problem.inputs[at["inputs"]].axes
-        families[at["d"], at["inputs"], 0 if has_prefixes else at["m"]].append(point)
+        # A task is sent its families' checkpoints, so each has a family of its own.
+        checkpoint = problem.laws[at["distribution"]].saved and cell(point, 0).checkpoint_key(problem)
+        families[at["d"], at["inputs"], 0 if has_prefixes else at["m"], checkpoint].append(point)
     for (d, *_), members in families.items():
         alike: dict[bytes, Missing] = {}
         for trial, pattern in enumerate(np.ascontiguousarray(codes[members].T)):

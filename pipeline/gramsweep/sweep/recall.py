@@ -13,7 +13,7 @@ from ..laws.weights import LAWS
 from ..store.reader import Store
 from .conflicts import law_change
 from .corrections import without_weights
-from .files import found_at, places_in
+from .files import checksum_key, found_at, places_in
 from .laws import built_in, kept_law, stored_record, user_law
 from .models import function_key, meaningful
 from .spec import DistributionTable, Train
@@ -56,6 +56,14 @@ def recalled(study: Study, store: Store, among: np.ndarray) -> tuple[Study, np.n
     reachable &= along("inputs", [label in inputs for label in layout.datasets])
     laws, lost = dict(study.problem.laws), without_weights(store, layout, reachable & meaningful(layout))
     for name, record in layout.distributions.items():
+        if "parameters" in record:  # only the files that the sweep has read are at hand
+            read, grid = study.layout.distributions.get(name, {}), layout.grid
+            at_hand = grid.anywhere(True, record["parameters"])
+            keys = [
+                checksum_key(tuple((key, cell[key]) for key in record["parameters"])) for cell in grid.cells(at_hand)
+            ]
+            at_hand[at_hand] = [key in read for key in keys]
+            reachable &= at_hand | (grid["distribution"] != name)
         if name not in laws and (reachable & (cells := layout.grid["distribution"] == name)).any():
             if "sampler" in record:
                 reachable &= ~(cells & lost)

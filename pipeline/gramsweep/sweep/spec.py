@@ -25,9 +25,10 @@ from pydantic import (
 
 from .. import bundled
 from ..errors import InputError, unknown
-from ..grid import plain_number
+from ..grid import plain_label
 from ..model.model import NETWORK_AXES, PAPERS, unnamed_choice
 from ..quantities.registry import DEFAULT
+from ..readers import is_array_like
 from .paths import RANGES, Paths, take_paths
 
 SweepLike = str | os.PathLike[str] | Mapping[str, Any]
@@ -54,7 +55,7 @@ def _real(value: Any) -> float:
     return float(value) + 0.0  # which makes −0 a plain 0
 
 
-def _axis(low: float, high: float, whole: bool = True) -> BeforeValidator:
+def _axis(low: float, high: float, whole: bool = True, of_grid: bool = True) -> BeforeValidator:
     def expand(value: Any) -> list[Any]:
         if isinstance(value, Mapping):
             span = (_Geometric if whole else _RealGeometric).model_validate(value)
@@ -62,7 +63,7 @@ def _axis(low: float, high: float, whole: bool = True) -> BeforeValidator:
             value = (
                 np.rint(value) if whole else [float(f"{v:.12g}") for v in value]
             )  # so that 2 is no 1.9999999999999998
-        if any(isinstance(v, str) for v in _listed(value)):
+        if of_grid and any(isinstance(v, str) for v in _listed(value)):
             raise ValueError('give numbers, or one expression with a parameter for what varies, as in n = "ratio * m"')
         values = sorted({_whole(v) if whole else _real(v) for v in _listed(value)})
         if not values:
@@ -89,9 +90,12 @@ class Table(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, table: Any) -> Any:
+        if not isinstance(table, Mapping | cls):
+            raise ValueError(f"give a table, with keys such as {', '.join(list(cls.model_fields)[:3])}")
         for key in table if isinstance(table, Mapping) else ():
             if key not in cls.model_fields:
-                raise ValueError(cls._misplaced(key) or unknown("key", str(key), cls.model_fields))
+                known = [*cls.model_fields, *(Spec.model_fields if cls is GridTable else ())]
+                raise ValueError(cls._misplaced(key) or unknown("key", str(key), known))
         return table
 
     @classmethod
@@ -170,14 +174,12 @@ def _function(value: Any) -> Any:
 Function = Annotated[Any, BeforeValidator(_function)]
 
 
-def _is_path(value: Any) -> bool:
-    return isinstance(value, str | os.PathLike) or hasattr(value, "__array__")
-
-
 def _path(value: Any) -> Any:
-    if not _is_path(value):
-        raise ValueError(f"give a file's path, or in Python a NumPy array, not {reprlib.repr(value)}")
-    return os.fspath(value) if isinstance(value, str | os.PathLike) else np.asarray(value)
+    if callable(value):
+        raise ValueError('a function goes under "sampler", as in {"sampler": function}')
+    if not isinstance(value, str | os.PathLike) and not is_array_like(value):
+        raise ValueError(f"give a file's path, or in Python an array, not {reprlib.repr(value)}")
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 class File(Table):
@@ -186,7 +188,7 @@ class File(Table):
 
     @property
     def is_array(self) -> bool:
-        return isinstance(self.path, np.ndarray)
+        return is_array_like(self.path)
 
     @model_validator(mode="after")
     def _key_has_a_file(self) -> Self:
@@ -208,7 +210,7 @@ class DatasetTable(File):
     sampler: Function | None = None
     normalize: bool = Field(True, strict=True)
     shuffle: bool = Field(True, strict=True)
-    classes: Annotated[list[int], _axis(-1e15, 1e15)] | None = None
+    classes: Annotated[list[int], _axis(-1e15, 1e15, of_grid=False)] | None = None
     targets: Companion | None = None
     test_path: Companion | None = None
     test_targets: Companion | None = None
@@ -247,14 +249,41 @@ class Train(Table):
         return loss
 
 
+def _network(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
 class DistributionTable(File):
+    transpose: bool = Field(False, strict=True)
     sampler: Function | None = None
     train: Train | None = None
+    network: Annotated[Any, BeforeValidator(_network)] = None
+    reference: Annotated[Any, BeforeValidator(_network)] = None
+    module: Function | None = None
+    layers: Names | None = None
+    outputs: Literal["trace", "sum"] | Whole = "trace"
+
+    @field_validator("outputs", mode="before")
+    @classmethod
+    def _known_outputs(cls, outputs: Any) -> Any:
+        if isinstance(outputs, str) and outputs not in ("trace", "sum"):
+            raise ValueError(f'give "trace", "sum" or the index of one output, not {outputs!r}')
+        return outputs if isinstance(outputs, str) else _whole(outputs)
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if sum(kind is not None for kind in (self.path, self.sampler, self.train)) != 1:
-            raise ValueError('give exactly one of path = "W.npy", sampler = "module:function" and train = { … }')
+        if sum(kind is not None for kind in (self.path, self.sampler, self.train, self.network)) != 1:
+            kinds = 'path = "W.npy", sampler = "module:function", train = { … } and network = "model.safetensors"'
+            raise ValueError(f"give exactly one of {kinds}")
+        for key in sorted(self.model_fields_set & {"reference", "module", "layers", "outputs"}):
+            if self.network is None:
+                raise ValueError(f"{key} goes with network")
+        if self.transpose and self.path is None:
+            raise ValueError(
+                "transpose goes with path. A network's tensors that are called kernel are read as (in, out)"
+            )
+        if self.module is not None and self.layers:
+            raise ValueError("a module has its own order, so leave layers out")
         return self
 
 
@@ -377,6 +406,15 @@ def parse_assignment(text: str) -> tuple[str, Any]:
         return key.strip(), value.strip()
 
 
+def _overridden(table: dict[str, Any], key: str) -> dict[str, Any]:
+    """Inputs that are set from outside replace the sweep's, in whichever of the two places it has them."""
+    if key == "grid.inputs":
+        return {other: value for other, value in table.items() if other != "inputs"}
+    if key == "inputs" and isinstance(table.get("grid"), Mapping):
+        return table | {"grid": {other: value for other, value in table["grid"].items() if other != "inputs"}}
+    return table
+
+
 def read_sweep(sweep: SweepLike) -> dict[str, Any]:
     """The table of a path, a bundled name or a dict."""
     if isinstance(sweep, Mapping):
@@ -385,9 +423,11 @@ def read_sweep(sweep: SweepLike) -> dict[str, Any]:
     return {"store": f"{path.stem}.zarr"} | read_toml(path)
 
 
-def _parameter(name: str, values: Any) -> list[float]:
+def _parameter(name: str, values: Any, may_be_names: bool) -> list[Any]:
+    if may_be_names and (names := _listed(values)) and all(isinstance(value, str) for value in names):
+        return list(map(str, names))
     try:
-        return list(map(plain_number, _PARAMETER.validate_python(values)))
+        return list(map(plain_label, _PARAMETER.validate_python(values)))
     except ValidationError as error:
         raise InputError(f"grid.{name}: {explain(error)}") from None
 
@@ -396,10 +436,12 @@ def load_spec(sweep: SweepLike, changes: Sequence[tuple[str, Any]] = ()) -> Spec
     """Read a sweep from a path, a bundled name or a dict, with these dotted keys set."""
     table, origin = read_sweep(sweep), "" if isinstance(sweep, Mapping) else f"{sweep}: "
     for key, value in changes:
-        table = _assign(table, key.split("."), value)
+        table = _assign(_overridden(table, key), key.split("."), value)
     try:
         table, paths = take_paths(table)
-        parameters = {name: _parameter(name, values) for name, values in paths.parameters.items()}
+        parameters = {
+            name: _parameter(name, values, name not in paths.numeric) for name, values in paths.parameters.items()
+        }
         return Spec.model_validate(table, context=paths._replace(parameters=parameters))
     except ValidationError as error:
         raise InputError(origin + explain(error)) from None

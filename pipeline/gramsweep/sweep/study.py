@@ -16,25 +16,25 @@ from ..grid import AXES, ORDER, Grid, in_order
 from ..laws.kept import Kept
 from ..laws.law import Law, Size
 from ..laws.weights import LAWS
-from ..model.model import Model
 from ..quantities import QUANTITIES, select
-from ..quantities.facts import EVERY_FACT, MODEL_AXES, USUAL_FACTS, VARIES_WITH
-from ..quantities.own import shown_name
+from ..quantities.facts import CHECKPOINT_FACTS, EVERY_FACT, MODEL_AXES, USUAL_FACTS, VARIES_WITH
+from ..quantities.own import digests_of, registered_name, shown_name
 from ..quantities.problem import Problem
 from ..quantities.registry import axes_of, recipe, steps_of
 from ..store.layout import Layout, Variable, merged
 from ..store.reader import Store
 from .conflicts import STEPS_OF_G, refuse_conflicts
 from .corrections import NUMERICS_VERSION
-from .datasets import Dataset, datasets_of, table_key
+from .datasets import COMPANIONS, Dataset, datasets_of, table_key
 from .files import name_of, place_of
-from .laws import built_in, is_built_in, stored_record, streams_fingerprint, user_law
+from .laws import built_in, files_law, is_built_in, stored_record, streams_fingerprint, user_law
 from .models import in_papers_model, meaningful, own_functions, refuse_meaningless
 from .names import refuse_taken
+from .networks import Loaders, network_law
 from .paths import keys_read, refuse_out_of_range
 from .spec import MOST_CELLS, Spec
-from .targets import refuse_bad_settings, trained_law
-from .variables import own_variables
+from .targets import refuse_bad_settings, trained_law, with_examples_by_label
+from .variables import keywords_of_variables, own_variables
 
 _MAY_BE_SHADOWED = {"gaussian"}  # built in later than the first release, when sweeps could already have the name
 
@@ -46,6 +46,7 @@ class Study:
     datasets: dict[str, Dataset]
     files: dict[str, dict[str, Any]]  # where the inputs and weights were read, for `draw`
     arrays: Kept  # those that stood in for files
+    networks: Loaders
     idle: list[str]  # quantities that are listed by name, and apply to no cell
     lacks_limit: bool  # something of G is asked for, in a cell that has none
 
@@ -59,12 +60,11 @@ class Study:
         if not old:
             return self.layout
         variables = {name: v for name, v in self.layout.variables.items() if name not in self._shadowed(old)}
-        functions = dict(self.layout.functions)
-        for variable in self.problem.variables:
-            if (name := shown_name(variable.name)) in old.layout.variables:
-                variables |= _variables([variable.name], self.layout)
-                functions[f"variables.{name}"] = variable.name.partition("#")[2]
-        return replace(self.layout, variables=variables, functions=functions)
+        held = [
+            variable.name for variable in self.problem.variables if shown_name(variable.name) in old.layout.variables
+        ]
+        variables |= _variables(held, self.layout)
+        return replace(self.layout, variables=variables, functions=self.layout.functions | digests_of(held))
 
     def warning(self, old: Store | None) -> str:
         """What a user would not expect to be NaN or pending, if anything."""
@@ -74,6 +74,7 @@ class Study:
             sentences.append(
                 "G is NaN in some cells. Outside the paper's model it is not known for your own weights, nor for"
                 ' weights on the sphere with a bias. It always is for distribution = "gaussian".'
+                " For your own network it is that of `reference`."
             )
         if old and old.layout.grid.has("n") and not self.layout.grid.has("n"):
             sentences.append("This sweep has no n, so values that need a width stay pending in its new cells.")
@@ -94,7 +95,7 @@ class Study:
 
 def _grid(spec: Spec, datasets: dict[str, Dataset]) -> Grid:
     table, paths = spec.grid, spec.paths
-    read = keys_read(paths, table.distribution)
+    read = keys_read(paths, table.distribution, keywords_of_variables(spec))
     derived = {key: text for key, text in paths.derived.items() if key in AXES or key in read}
     named: dict[str, Any] = {key: values for key, values in paths.parameters.items() if key in read}
     named |= {axis: getattr(table, axis) for axis in MODEL_AXES if axis in {*table.model_fields_set, *read, "degree"}}
@@ -129,7 +130,8 @@ def _refuse_misfit(dataset: Dataset, grid: Grid) -> None:
             raise InputError(f"grid.m: m={m} is more than the {rows} rows of {file}{kept}. Lower m.")
 
 
-def _law(spec: Spec, name: str, datasets: dict[str, Dataset], grid: Grid) -> Law:
+def _law(spec: Spec, name: str, datasets: dict[str, Dataset], grid: Grid, networks: Loaders) -> Law:
+    """That of a user's network adds its checkpoints to `networks`."""
     if name in LAWS and name not in spec.distributions:
         return built_in(name, grid.inputs)
     if name not in spec.distributions:
@@ -139,6 +141,15 @@ def _law(spec: Spec, name: str, datasets: dict[str, Dataset], grid: Grid) -> Law
         derived = spec.paths.train.get(name, {})
         refuse_bad_settings(name, derived, grid)
         return trained_law(name, table.train, derived, datasets, spec.subgradient)
+    if table.network is not None:
+        try:
+            law, loaders = network_law(spec, name, datasets, grid)
+        except InputError as error:
+            raise InputError(f"distributions.{name}: {error}") from None
+        networks |= loaders
+        return law
+    if parameters := spec.paths.files.get(name):
+        return files_law(name, table, parameters, grid)
     law = user_law(name, table)
     if law.rows is not None and (fits := grid["d"] == law.rows.shape[1]).any() and not fits.all():
         return replace(law, record=law.record | {"d": law.rows.shape[1]})  # so that the other cells have no meaning
@@ -154,10 +165,9 @@ def _refuse_sizes(laws: dict[str, Law], layout: Layout) -> None:
                     raise InputError(f"distribution {name!r} {reason}.")
 
 
-def registered_name(layout: Layout, name: str) -> str:
+def quantity_of(layout: Layout, name: str) -> str:
     """The name of a store's variable among the quantities."""
-    digest = layout.functions.get(f"variables.{name}")
-    return f"{name}#{digest}" if digest else name
+    return registered_name(name, layout.functions.get(f"variables.{name}"))
 
 
 def _variables(names: Iterable[str], layout: Layout) -> dict[str, Variable]:
@@ -165,10 +175,12 @@ def _variables(names: Iterable[str], layout: Layout) -> dict[str, Variable]:
     # The paper's model has one Mercer spectrum for all laws but the Gaussian.
     has_one_spectrum = not is_built_in(layout.distributions.get("gaussian", {})) and in_papers_model(layout.grid).all()
     facts = EVERY_FACT | {VARIES_WITH + axis for record in layout.distributions.values() for axis in record["axes"]}
+    networks = [record["parameters"] for record in layout.distributions.values() if "network" in record]
+    situations = [facts, *(CHECKPOINT_FACTS | {VARIES_WITH + key for key in keys} for keys in networks)]
     variables = {}
     for quantity in map(QUANTITIES.__getitem__, names):
-        axes = {*(recipe(quantity.name, facts).axes if quantity.along else layout.axes)}
-        if quantity.along == ORDER and has_one_spectrum:
+        axes = {*(axes_of(quantity.name, situations) if quantity.along else layout.axes)}
+        if quantity.along == ORDER and has_one_spectrum and not networks:
             axes.discard("distribution")
         along, attributes = (
             quantity.along.name if quantity.along else None,
@@ -182,7 +194,8 @@ def _quantities(spec: Spec, own: dict[str, str], has_widths: bool, situations: s
     """`own` has the registered names of the sweep's variables. With no n, defaults and groups keep what needs none."""
 
     def is_possible(name: str) -> bool:
-        return has_widths or "n" not in axes_of(own.get(name, name), [USUAL_FACTS, *situations])
+        usual = [] if all("checkpoint" in facts for facts in situations) else [USUAL_FACTS]
+        return has_widths or "n" not in axes_of(own.get(name, name), [*usual, *situations])
 
     is_default = "quantities" not in spec.model_fields_set
     asked = [*filter(is_possible, [*spec.quantities, *own])] if is_default else spec.quantities
@@ -208,7 +221,10 @@ def _idle(spec: Spec, names: tuple[str, ...], situations: set[frozenset[str]]) -
 def situations_of(problem: Problem, layout: Layout, cells: np.ndarray) -> set[frozenset[str]]:
     """The sets of facts that hold in these cells."""
     kinds = layout.grid.anywhere(cells & meaningful(layout), ["inputs", *MODEL_AXES, "distribution"])
-    return {problem.facts(cell["inputs"], cell["distribution"], Model.of(cell)) for cell in layout.grid.cells(kinds)}
+    return {
+        problem.facts(cell["inputs"], cell["distribution"], problem.model(cell["distribution"], cell))
+        for cell in layout.grid.cells(kinds)
+    }
 
 
 def _places(spec: Spec, datasets: dict[str, Dataset]) -> tuple[dict[str, dict[str, Any]], Kept]:
@@ -217,11 +233,14 @@ def _places(spec: Spec, datasets: dict[str, Dataset]) -> tuple[dict[str, dict[st
     for label, dataset in datasets.items():
         if (table := dataset.table) and table.sampler is None:
             places[table_key(label)] = place = place_of(table, arrays)
-            if table.classes and table.targets:
-                place["targets"] = place_of(table.targets, arrays)
+            for part in COMPANIONS:
+                if file := getattr(table, part):
+                    place[part] = place_of(file, arrays, targets=part != "test_path")
     for name in spec.grid.distribution:
         if (weights := spec.distributions.get(name)) and weights.path is not None:
-            places[f"distributions.{name}"] = place_of(weights, arrays)
+            places[f"distributions.{name}"] = place_of(weights, arrays) | (
+                {"transpose": True} if weights.transpose else {}
+            )
     return places, arrays
 
 
@@ -235,7 +254,8 @@ def resolve(spec: Spec, device: str = "cpu") -> Study:
         _refuse_misfit(datasets[grid.inputs], grid)
     for name in spec.distributions.keys() & LAWS.keys() - _MAY_BE_SHADOWED:
         raise InputError(f"distributions.{name}: that name is built in. Choose another.")
-    laws = {name: _law(spec, name, datasets, grid) for name in grid.labels["distribution"]}
+    networks = Loaders()
+    laws = {name: _law(spec, name, datasets, grid, networks) for name in grid.labels["distribution"]}
     variables = own_variables(spec, grid)
 
     settings: dict[str, Any] = spec.model_dump(include={"seed", "delta", "subgradient", "max_order"})
@@ -265,11 +285,12 @@ def resolve(spec: Spec, device: str = "cpu") -> Study:
         layout,
         variables=_variables(names, layout),
         dimensions={along.name: along for name in names if (along := QUANTITIES[name].along)},
-        functions=own.digests
-        | {f"variables.{shown_name(name)}": name.partition("#")[2] for name in names if "#" in name},
+        functions=own.digests | digests_of(names),
     )
     lacks_limit = bool(STEPS_OF_G & steps_of(names, USUAL_FACTS)) and any("limit" not in facts for facts in situations)
-    return Study(problem, layout, datasets, *_places(spec, datasets), _idle(spec, names, situations), lacks_limit)
+    return Study(
+        problem, layout, datasets, *_places(spec, datasets), networks, _idle(spec, names, situations), lacks_limit
+    )
 
 
 def joined_layout(wanted: Layout, old: Store | None) -> Layout:
@@ -279,6 +300,8 @@ def joined_layout(wanted: Layout, old: Store | None) -> Layout:
     refuse_conflicts(wanted, old)
     grid = old.layout.grid.joined(wanted.grid)
     _refuse_beyond_limits(grid)
+    if "inputs" in grid.named:
+        wanted = replace(wanted, distributions=merged(*map(with_examples_by_label, (old.layout, wanted))))
     both = replace(
         wanted,
         axes=grid.named,
@@ -290,5 +313,5 @@ def joined_layout(wanted: Layout, old: Store | None) -> Layout:
     left_alone = [name for name in old.layout.own_variables if name not in wanted.variables]
     variables = {name: replace(old.layout.variables[name], axes=list(grid.named)) for name in left_alone}
     others = (name for name in old.layout.variables | wanted.variables if name not in left_alone)
-    variables |= _variables([registered_name(wanted, name) for name in others], both)
+    variables |= _variables([quantity_of(wanted, name) for name in others], both)
     return replace(wanted, variables=variables).grown(old.layout, old.has_withdrawn)

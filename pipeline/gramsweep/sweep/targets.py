@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from ..errors import InputError
 from ..grid import Grid
 from ..laws.law import Law
+from ..store.layout import Layout
 from ..training.examples import Examples
 from ..training.law import WHOLE_SETTINGS, Training
 from ..training.sgd import Recipe
@@ -20,6 +21,7 @@ from .spec import Train, explain
 # Raise this whenever trained weights would change by more than training makes of rounding.
 TRAINING_VERSION = 1
 _MOST_CLASSES = 1000
+EXAMPLES = "examples of "  # and a label of `inputs`: the key of what a law was trained and tested on there
 
 
 def _from_files(files: dict[str, np.ndarray], key: str) -> dict[str, Any]:
@@ -62,9 +64,25 @@ def trained_law(
                     " holds real values. Give whole-number labels, or use 'squared'."
                 )
             variants[label] = Training(recipe, examples, subgradient, derived).law({})
-            if label == SHORT_FORM:
-                record |= {f"{part}_checksum": checksum(rows) for part, rows in used.items()}
+        checksums = {f"{part}_checksum": checksum(rows) for part, rows in used.items()}
+        if dataset.key == "inputs":  # as format 1 has them
+            record |= checksums
+        elif dataset.law.rows is not None:
+            record[EXAMPLES + label] = checksums
     return replace(Training(recipe, taught, subgradient, derived).law(record), variants=variants)
+
+
+def examples_in(record: dict[str, Any], layout: Layout) -> dict[str, dict[str, str]]:
+    """The checksums of a trained law's targets and test inputs, under a key for each file that it was trained on."""
+    if "inputs" not in layout.axes and "checksum" in layout.datasets.get(SHORT_FORM, {}):
+        return {EXAMPLES + SHORT_FORM: {key: value for key, value in record.items() if key.endswith("_checksum")}}
+    return {key: value for key, value in record.items() if key.startswith(EXAMPLES)}
+
+
+def with_examples_by_label(layout: Layout) -> dict[str, dict[str, Any]]:
+    """Its laws' records, as a store with several inputs has them."""
+    records = layout.distributions.items()
+    return {name: record | examples_in(record, layout) if "train" in record else record for name, record in records}
 
 
 def refuse_bad_settings(name: str, derived: dict[str, str], grid: Grid) -> None:

@@ -21,14 +21,22 @@ def _description(function: Callable[..., Any]) -> str:
     return " ".join((function.__doc__ or "A variable of your own.").split())
 
 
-def _keywords(name: str, function: Callable[..., Any], known: list[str]) -> list[str]:
-    """The parameters to give it. One that names nothing, and has a default, keeps that."""
+def _parameters(name: str, function: Callable[..., Any]) -> list[inspect.Parameter]:
     try:
-        parameters = inspect.signature(function).parameters.values()
+        return list(inspect.signature(function).parameters.values())
     except ValueError:  # a compiled function
         raise InputError(f"variables.{name}: its parameters have no names. Wrap it in a function that has.") from None
+
+
+def keywords_of_variables(spec: Spec) -> set[str]:
+    functions = {name: imported(table.function, "variable") for name, table in spec.variables.items()}
+    return {parameter.name for name, function in functions.items() for parameter in _parameters(name, function)}
+
+
+def _keywords(name: str, function: Callable[..., Any], known: list[str]) -> list[str]:
+    """The parameters to give it. One that names nothing, and has a default, keeps that."""
     keywords, bound = [], getattr(function, "keywords", ())
-    for parameter in parameters:
+    for parameter in _parameters(name, function):
         if parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL) or parameter.name in bound:
             continue
         if parameter.name in known and parameter.kind != parameter.POSITIONAL_ONLY:

@@ -60,7 +60,7 @@ class Training:
         if self.examples.classifies:
             facts.add("classifies")
         read = {name for text in self.derived.values() for name in expressions.names(text)}
-        axes = ("m", "n", "degree", "inputs", *in_order(read - {*AXES}))
+        axes = ("m", "n", "degree", *in_order(read - {*AXES}))
         return Law("trained", self.train, "", frozenset(facts), axes, papers_only=True, record=record, training=self)
 
     def model(self, source: Source, size: Size) -> Model:
