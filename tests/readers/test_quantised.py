@@ -3,9 +3,10 @@ import re
 import ml_dtypes
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 from gramsweep import InputError
-from gramsweep.readers import refuse_quantised
+from gramsweep.readers import read_rows, read_tensors, refuse_quantised
 
 FLOATS = np.arange(6, dtype=np.float32).reshape(2, 3)
 BYTES, FP8, SCALE = FLOATS.astype(np.uint8), FLOATS.astype(ml_dtypes.float8_e4m3fn), np.ones(2, np.float32)
@@ -40,10 +41,34 @@ def names_them(tensors):
 
 @pytest.mark.parametrize("scheme", QUANTISED)
 def test_quantised_tensors_are_refused_by_name(scheme):
-    with pytest.raises(InputError, match=names_them(QUANTISED[scheme])):
-        refuse_quantised(QUANTISED[scheme], "the network")
+    tensors = QUANTISED[scheme] | {"other.weight": FLOATS}
+    cause = names_them(QUANTISED[scheme])
+    save_file(tensors, "w.safetensors")
+    with pytest.raises(InputError, match=cause):
+        refuse_quantised(tensors, "the network")
+    with pytest.raises(InputError, match=cause):
+        read_tensors("w.safetensors")
+    with pytest.raises(InputError, match=cause):
+        read_rows("w.safetensors", next(iter(tensors)))
+    assert np.array_equal(read_rows("w.safetensors", "other.weight"), FLOATS)
+
+
+def test_quantised_arrays_of_a_npz_are_refused():
+    np.savez("w.npz", **QUANTISED["by hand"])
+    for read in read_tensors, lambda path: read_rows(path, "W"):
+        with pytest.raises(InputError, match=names_them(QUANTISED["by hand"])):
+            read("w.npz")
+
+
+def test_torchs_quantised_types_are_known():
+    torch = pytest.importorskip("torch")
+    for kind in torch.int8, torch.float8_e4m3fn:
+        tensors = {"fc.weight": torch.ones(2, 3).to(kind), "fc.scale": torch.ones(1)}
+        with pytest.raises(InputError, match=names_them(tensors)):
+            refuse_quantised(tensors, "the network")
 
 
 @pytest.mark.parametrize("case", INNOCENT)
 def test_other_scales_are_innocent(case):
-    refuse_quantised(INNOCENT[case], "the network")
+    save_file(INNOCENT[case], "w.safetensors")
+    assert read_tensors("w.safetensors").keys() == INNOCENT[case].keys()

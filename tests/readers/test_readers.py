@@ -71,6 +71,7 @@ SAVED = {
     "pandas index": FRAME.to_csv(),
     "pandas index of names": FRAME.set_axis(list("wxyz")).to_csv(),
     "pandas index, twice": ",Unnamed: 0,a,b,c\n" + FRAME.reset_index().to_csv(header=False),
+    "typeset minus": CLEAN.replace("-", "−").replace("0.001", "1e−3"),
     "pandas defaults": pd.DataFrame(X).to_csv(),
     "pandas' numbered header": pd.DataFrame(X).to_csv(index=False),
 }
@@ -140,6 +141,12 @@ REFUSED = [
     ("a,b\n1,5,2,5\n3,5,4,5\n", "line 1 has 2 fields, but the rows below it have 4"),
     ("a,b,c\nkg,m,s\n" + ROWS, "neither line 1 nor line 2"),
     ("oops,1.5,2\n" + ROWS, "line 1, column '0': 'oops'"),
+    ("a,b\n" + "1.5,$2.25\n" * 3, r"column 'b' .* a feature, but holds text such as '\$2.25'"),
+    ("Survey, spring\n" + ROWS, "line 1 has 2 fields, but the rows below it have 3"),
+    ("5 3\n" + ROWS.replace(",", " "), r"line 1 .* numbers of rows and features \(5, 3\), but 4 rows follow"),
+    ('v\n"[1.5, 2]"\n"[3, 4]"\n"[5, 6, 7]"\n', "line 4, column 'v': it is not a list of 2 numbers"),
+    ("t,v\na,[1.5 ... 2]\nb,[3 ... 4]\n", "line 2, column 'v': .* in full"),
+    ('{"x": 1.5, "y": 2.5}\n' * 3, "JSON"),
     ("NA,NA,NA\n" + ROWS, "line 1, column '0': 'NA'"),
     (CLEAN + ROWS * 100 + "1,,3\n", "line 406, column 'b': the value is missing"),
     (CLEAN + ROWS * 100 + "1,2,3,4\n", "line 406 does not have the 3 columns"),
@@ -154,6 +161,51 @@ REFUSED = [
 def test_doubtful_tables_are_refused_with_the_cause(text, cause):
     with pytest.raises(InputError, match=cause):
         read_rows(written(text))
+
+
+@pytest.mark.parametrize("name", ["iris.data", "points.xyz", "table"])
+def test_text_is_read_whatever_its_suffix(name):
+    assert np.array_equal(read_rows(written("PK,b,c\n" + ROWS, name)), X)
+    Path(name).write_bytes(b"\x89HDF\r\n\x1a\n\0\0")
+    with pytest.raises(InputError, match=r"it is not a \.npy"):
+        read_rows(name)
+
+
+def labelled(labels, separator=" "):
+    rows = ROWS.replace(",", separator).splitlines(True)
+    return "".join(f"{label}{separator}{row}" for label, row in zip(labels, rows, strict=True))
+
+
+@pytest.mark.parametrize("labels", [['"1"', '"2"', '"7"', '"4"'], ['"a b"', '"c"', '"d"', '"e"'], "1234", "wxyz"])
+@pytest.mark.parametrize("separator", " \t,")
+def test_rs_row_labels_have_no_place_in_the_header(labels, separator):
+    name = written(separator.join(['"a"', '"b"', '"c"\n']) + labelled(labels, separator))
+    assert np.array_equal(read_rows(name), X)
+    assert np.array_equal(read_targets(name, "a"), X[:, 0])
+
+
+@pytest.mark.parametrize("counts", ["", "4 3\n", "Vectors\n4 3\n"])
+@pytest.mark.parametrize("words", [["the", '"', ",", '"so'], ['"', "of", "#", "a"]])
+def test_word_vectors(counts, words):
+    assert np.array_equal(read_rows(written(counts + labelled(words)), "1:3"), X)
+
+
+def test_a_line_of_counts_is_not_a_row():
+    rows = ROWS.replace("\n", ",1\n")
+    assert np.array_equal(read_rows(written("4,3,red,green\n" + rows), "0:1"), X[:, :2])
+    assert read_rows(written("4,3,2,1\n" + rows), "0:1")[0].tolist() == [4, 3]
+    with pytest.raises(InputError, match=r"line 1 \(2019, 2020, sum, kind\) could be a header or data"):
+        read_rows(written("2019,2020,sum,kind\n" + rows), "0:1")
+
+
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize("cell", [np.ndarray.tolist, np.asarray])
+def test_lists_in_text_are_spread(header, cell):
+    values = np.tile(X, (60, 1))
+    frame = pd.DataFrame({"text": "a [1] b", "embedding": [cell(row) for row in values[:, :2]], "c": values[:, 2]})
+    frame.to_csv("t.csv", index=False, header=header)
+    assert np.array_equal(read_rows("t.csv", "embedding:c" if header else "1:2"), values)
+    assert np.array_equal(read_rows("t.csv", "embedding" if header else "1"), values[:, :2])
 
 
 def test_other_encodings_are_refused():

@@ -55,17 +55,25 @@ def _counting(values: np.ndarray) -> list[int]:
 
 def _classes(values: np.ndarray, columns: Sequence[int]) -> list[int]:
     """Of the first and last of these columns, those that hold a few whole numbers, unlike the others."""
+    neighbours = {columns[0]: columns[1], columns[-1]: columns[-2]} if len(columns) > 1 else {}
+    ends = [at for at in neighbours if _has_few_whole_numbers(values[:, at].astype(float))]
+    if not ends:
+        return []
+    # Evenly spaced rows could fall in step with classes that take turns, so the sample is drawn, repeatably.
+    sample = values[np.random.default_rng(0).permutation(len(values))[:_SAMPLE]].astype(float)
     found = []
-    for at, *others in (columns, columns[::-1]) if len(columns) > 1 else ():
-        column = values[:, at].astype(float)
-        if np.isfinite(column).all() and _is_whole(column).all() and 2 <= len(np.unique(column)) <= _MOST_CLASSES:
-            # Evenly spaced rows could fall in step with classes that take turns, so the sample is drawn, repeatably.
-            rows = np.random.default_rng(0).permutation(len(values))[:_SAMPLE]
-            sample, neighbour = values[rows][:, others].astype(float), values[:, others[0]].astype(float)
-            is_finite = np.isfinite(sample).all() and np.isfinite(neighbour).all()
-            if is_finite and _stands_out(column, column[rows], neighbour, sample):
-                found.append(at)
+    for at in ends:
+        # Classes at one end would make an honest column at the other look narrow.
+        others = sample[:, [j for j in columns if j not in ends] or [neighbours[at]]]
+        column, neighbour = values[:, at].astype(float), values[:, neighbours[at]].astype(float)
+        is_finite = np.isfinite(others).all() and np.isfinite(neighbour).all()
+        if is_finite and _stands_out(column, sample[:, at], neighbour, others):
+            found.append(at)
     return found
+
+
+def _has_few_whole_numbers(column: np.ndarray) -> bool:
+    return bool(np.isfinite(column).all() and _is_whole(column).all() and 2 <= len(np.unique(column)) <= _MOST_CLASSES)
 
 
 def _stands_out(column: np.ndarray, sampled: np.ndarray, neighbour: np.ndarray, others: np.ndarray) -> bool:
