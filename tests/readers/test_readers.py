@@ -47,6 +47,15 @@ def test_a_file_cut_short_is_refused(name):
             read_rows(name)
 
 
+def test_garbled_headers_are_refused():
+    np.save("t.npy", X)
+    np.savez("t.npz", X)
+    for name, old, new in ("t.npy", b"}", b" "), ("t.npz", b"PK\x01\x02-\x03-", b"PK\x01\x02-\x03\xff"):
+        Path(name).write_bytes(Path(name).read_bytes().replace(old, new, 1))
+        with pytest.raises(InputError, match=f"cannot read {name}"):
+            read_rows(name)
+
+
 SAVED = {
     "no header": ROWS,
     "byte-order mark": "\ufeff" + ROWS,
@@ -99,6 +108,13 @@ def test_a_stray_quote_loses_no_rows(before, after):
         read_rows(written("a,b,l\n" + row * before + '1.5,2.5,"big cat\n' + row * after), "a:b")
     closed = "a,b,l\n" + row * before + '1.5,2.5,"big\ncat"\n' + row * after
     assert read_rows(written(closed), "a:b").shape == (before + 1 + after, 2)
+
+
+def test_a_text_of_two_lines_may_come_before_the_numbers():
+    FRAME.set_axis(["w", "x\nmore", "y", "z"]).to_csv("t.csv")
+    assert np.array_equal(read_rows("t.csv"), X)
+    with pytest.raises(InputError, match="line 3 opens a quote"):  # ditto marks
+        read_rows(written(",a,b,c\n" + labelled('w""z', ",")))
 
 
 def test_a_padded_quote_cannot_fill_out_a_short_row():

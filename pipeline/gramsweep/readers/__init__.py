@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from tokenize import TokenError
 from typing import NamedTuple
 from zipfile import BadZipFile
 
@@ -42,6 +43,8 @@ _MNIST = (
     " MNIST is not shipped with gramsweep: download the four .gz files listed at"
     " https://github.com/cvdfoundation/mnist into that folder."
 )
+# zipfile raises RuntimeError for a method that it lacks, and NumPy TokenError for a garbled header.
+_DAMAGE = OSError, EOFError, ValueError, zlib.error, BadZipFile, RuntimeError, TokenError
 _BY_SUFFIX = {
     ".safetensors": "safetensors",
     **dict.fromkeys((".pt", ".pth", ".ckpt", ".pkl", ".pickle"), "pickle"),
@@ -147,7 +150,7 @@ def _opened(request: Request) -> Iterator[tuple[str, bytes, Request]]:
     except FileNotFoundError:
         hint = _MNIST if "ubyte" in path else ""
         raise InputError(f"{path} does not exist; relative paths start at {Path.cwd()}.{hint}") from None
-    except (OSError, EOFError, ValueError, zlib.error, BadZipFile) as error:
+    except _DAMAGE as error:
         raise InputError(f"cannot read {path}: {error}") from None
 
 

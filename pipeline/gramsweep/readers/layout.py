@@ -83,12 +83,19 @@ def _is_row(fields: list[str], width: int) -> bool:
     return len(fields) >= width and any(NUMBER.fullmatch(field.strip()) for field in fields)
 
 
+def _takes_in_rows(first: str, second: str, delimiter: str, width: int) -> bool:
+    """Whether a quote that runs on from the first line into the second is a stray one."""
+    # A text may well end on the second line, and the numbers of its own row follow it.
+    ends_text = second.partition('"')[2].startswith(delimiter) and not _is_row(first.split(delimiter), width)
+    return not ends_text and _is_row(second.split(delimiter), width)
+
+
 def _records(lines: Sequence[str], delimiter: str) -> Iterator[Record]:
     """The lines that are not blank, split."""
     reader, read = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 0
     try:
         for fields in reader:
-            if reader.line_num > read + 1 and _is_row(lines[read + 1].split(delimiter), len(fields)):
+            if reader.line_num > read + 1 and _takes_in_rows(lines[read], lines[read + 1], delimiter, len(fields)):
                 raise ValueError(f'line {read + 1} opens a quote (") that takes in the rows below. Close or remove it.')
             read = reader.line_num
             # In a file of one column, pandas writes a missing value as "".
