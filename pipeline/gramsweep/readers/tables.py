@@ -67,7 +67,7 @@ def read_table(table: Table, request: Request) -> Found:
 
     text = {j: _text_fault(table, j, request) for j in chosen if j in table.text}
     if not numeric:
-        raise InputError(f"column {names[chosen[0]]!r} of {request.path} {text[chosen[0]]}.")
+        raise _refusal(table, request, text, "")
     # The numbers are read even if there is text to refuse, since a key is suggested only when every doubt is known.
     values, widths, precision = table.load(numeric)
     doubts = {}
@@ -79,8 +79,15 @@ def read_table(table: Table, request: Request) -> Found:
         clear = [j for j in numeric if j not in doubts]
         is_enough = request.targets or values.shape[1] - len(doubts) >= 2
         advice = _advice(table, request, clear if is_enough else [], numeric if doubts else [], faults)
-        raise InputError(f"column {names[min(faults)]!r} of {request.path} {faults[min(faults)]}.{advice}")
+        raise _refusal(table, request, faults, advice)
     return Found(values, f"column{'s' * (len(chosen) > 1)} {spans(names, chosen)}", precision=precision)
+
+
+def _refusal(table: Table, request: Request, faults: Mapping[int, str], advice: str) -> InputError:
+    name, fault = table.names[min(faults)], faults[min(faults)]
+    if advice:
+        return InputError(f"column {name!r} of {request.path} {fault}.{advice}")
+    return InputError(f"cannot read {request.path}: column {name!r} {fault}, and too few columns of numbers are left.")
 
 
 def _text_fault(table: Table, j: int, request: Request) -> str:
