@@ -2,7 +2,7 @@
 
     python examples/train_mlp.py FOLDER_OF_THE_IDX_FILES && gramsweep run drift
 
-Debian's package dataset-fashion-mnist has the files. The data is Xiao, Rasul and Vollgraf's (2017), under the MIT licence.
+Debian's package dataset-fashion-mnist has the files. The data is by Xiao, Rasul and Vollgraf (2017).
 """
 
 import gzip

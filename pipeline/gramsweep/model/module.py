@@ -7,8 +7,9 @@ import copy
 import threading
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,9 @@ from .activation import Activation
 from .checkpoint import Extent, Outputs, seeds_of
 from .terms import Term, slices
 
-_BATCH = 32  # inputs at a time, where the size of what a module makes on its way is not known
+_BATCH = (
+    1 << 17
+)  # entries of inputs at a time, for each seed, where the size of what a module makes on its way is not known
 _ROUNDING = 1e-9  # of the largest value: two ways to one number differ by no more
 _ONE_AT_A_TIME = threading.Lock()  # `functional_call` changes a module while it runs
 Linear = tuple[str | None, str | None]  # the names of a layer's weight and bias, where those need gradients
@@ -168,15 +171,19 @@ class Module:
         owner = self._order[0 if kernel == "first" else -1].rpartition(".")[0]
         names = [name for name in self._parameters if kernel == "ntk" or name.rpartition(".")[0] == owner]
         layers = [layer for layer in self._linears if all(name in names for name in filter(None, layer))]
-        return layers, [name for name in names if not any(name in layer for layer in layers)]
+        others = [name for name in names if not any(name in layer for layer in layers)]
+        if self._count(names) < 1.2 * self._count(others):  # so few that they do not pay for a pass of their own
+            return [], names
+        return layers, others
+
+    def _count(self, names: Iterable[str | None]) -> int:
+        return sum(self._parameters[name].numel() for name in names if name)
 
     def extent(self, kernel: str) -> Extent:
         (layers, others), parameters = self._counted(kernel), self._parameters
         features = sum(parameters[weight].shape[1] for weight, _ in layers if weight)
         gradients = sum(len(parameters[weight or bias or ""]) for weight, bias in layers)
-        in_layers = sum(parameters[name].numel() for layer in layers for name in filter(None, layer))
-        in_others = sum(parameters[name].numel() for name in others)
-        return Extent(in_layers + in_others, features, gradients + in_others)
+        return Extent(self._count([*others, *chain(*layers)]), features, gradients + self._count(others))
 
     def _factors(self, layers: list[Linear], X: torch.Tensor, seeds: torch.Tensor) -> list[list[torch.Tensor]]:
         """Each layer's F and D."""
@@ -222,7 +229,10 @@ class Module:
         with _with_autograd():
             inputs, weights = self._tensor(X), torch.tensor(seeds)
             is_plain = len(self._order) == sum(bool(name) for layer in self._linears for name in layer)
-            batches = [inputs[rows] for rows in slices(0, len(X), len(X) if is_plain else _BATCH)]
+            batches = [
+                inputs[rows]
+                for rows in slices(0, len(X), len(X) if is_plain else max(8, min(128, _BATCH // self.d // len(seeds))))
+            ]
             if layers:
                 factors = _stacked([self._factors(layers, batch, weights) for batch in batches])
                 terms = [

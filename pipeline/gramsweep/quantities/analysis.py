@@ -50,7 +50,7 @@ def closest_pair_angles(neighbours: culprits.Neighbours) -> np.ndarray:
 @_of_analysis("duplicate inputs")
 def duplicates(neighbours: culprits.Neighbours) -> int:
     """How many rows of X point the same way as an earlier row, to rounding; or, for your own network, are
-    equal to one. Any makes the matrix singular."""
+    equal to one. Any makes the matrix singular, to that rounding."""
     return len(neighbours.copies)
 
 

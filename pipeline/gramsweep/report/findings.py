@@ -47,8 +47,13 @@ def _some(items: Sequence[object]) -> str:
 
 def _spectrum(found: xr.Dataset) -> Table:
     sides = {"_limit": "G (infinite width)"} | ({"": "G_n (your W)"} if "n" in found.coords else {})
-    names = ["lambda_min", "lambda_max", "condition_number", "gram_rank"]
-    rows = [[name, *(_number(found[name + suffix]) for suffix in sides)] for name in names if name + "_limit" in found]
+    sides = sides if "lambda_min_limit" in found else {"": "G_n (your network)"}
+    names = [
+        name
+        for name in ("lambda_min", "lambda_max", "condition_number", "gram_rank")
+        if name + next(iter(sides)) in found
+    ]
+    rows = [[name, *(_number(found[name + suffix]) for suffix in sides)] for name in names]
     if "deviation" in found:
         rows.append(["deviation", "", _number(found["deviation"])])
     return _table(["Spectrum", *sides.values()], rows)
@@ -111,9 +116,8 @@ def as_tables(found: xr.Dataset) -> Iterator[Table | str]:
     """The parts of the readable form, in order."""
     labels = {name: found[name].item() for name in _LABELS if name in found.coords}
     yield ", ".join(f"{name} = {label if isinstance(label, str) else _number(label)}" for name, label in labels.items())
-    if "depth" in labels:
-        drawn = " G_n has your W as its first layer, and all else drawn from the seed." if "n" in labels else ""
-        yield f"The rows of X were scaled to unit length.{drawn}"
+    if "depth" in labels and "n" in labels:
+        yield "G_n has your W as its first layer, and all else drawn from the seed."
     yield _spectrum(found)
     if found.sizes["pair"]:
         pairs = zip(found["closest_pairs"].values, found["closest_pair_angles"].values, strict=True)
@@ -122,7 +126,8 @@ def as_tables(found: xr.Dataset) -> Iterator[Table | str]:
     yield _rows(found)
     if "l2_discrepancy" in found and "l2_discrepancy_random" in found:
         yield _weights(found)
-    yield from _bounds(found)
-    yield _widths(found)
+    if "lambda_min_limit" in found:  # which a user's own network has not
+        yield from _bounds(found)
+        yield _widths(found)
     if omitted := found.attrs["omitted"].split():
         yield f"Left out (--all computes those that fit in memory and in float64): {', '.join(omitted)}."

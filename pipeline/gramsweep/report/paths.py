@@ -10,7 +10,13 @@ from .summary import headline
 from .sweep_axes import Derived, SweepAxes
 from .trends import main_axis, with_its_limit
 
-_FOLLOWED = "lambda_min", "train_loss", "test_loss", "test_error"  # along every parameter that changes them
+_FOLLOWED = (
+    "lambda_min",
+    "deviation",
+    "train_loss",
+    "test_loss",
+    "test_error",
+)  # along every parameter that changes them
 _SHARE = "nd/m"
 
 
