@@ -189,3 +189,10 @@ def test_refusals(arrays, settings, cause):
 def test_the_manual_names_every_extra_variable():
     manual = (ROOT / "docs/analyze.md").read_text(encoding="utf-8")
     assert [name for name, q in QUANTITIES.items() if q.role == "analysis" and f"`{name}`" not in manual] == []
+
+
+def test_duplicates_are_found_to_the_rounding_of_the_inputs_type():
+    X = np.random.default_rng(0).standard_normal((6, 4)).astype(np.float32)
+    X[5] = np.float32(3.1) * X[1]
+    assert gramsweep.analyze(X, trials=0).duplicate_rows.values.tolist() == [[1, 5]]
+    assert gramsweep.analyze(X.astype(float), trials=0).duplicates == 0

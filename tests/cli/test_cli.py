@@ -1,6 +1,8 @@
 """The command line, and the refusal of bad input."""
 
 import gzip
+import json
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -164,3 +166,24 @@ def test_importing_loads_nothing_heavy():
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
     code = "import sys, gramsweep.api.run, gramsweep.execute.driver; sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_analyze_tells_a_network_from_one_of_its_matrices(cli):
+    rng = np.random.default_rng(0)
+    X, W, V = rng.standard_normal((9, 4)), rng.standard_normal((7, 4)), rng.standard_normal((2, 7))
+    np.savetxt("my X.csv", np.c_[np.arange(9), X], delimiter=",", header="id,a,b,c,e", comments="")
+    np.savez("net.npz", **{"fc1.kernel": W.T, "fc2.kernel": V.T})
+    one_matrix = "analyze", "my X.csv", "net.npz", "--x-key", "a:e", "--w-key", "fc1.kernel", "--trials", 0
+    assert "add --transpose" in cli(*one_matrix).stderr
+    lines = cli(*one_matrix, "--transpose").stdout.splitlines()
+    assert "not your network's NTK" in lines[0]
+    assert lines[1].startswith("Left out: fc2.kernel")
+    assert lines[4].startswith("X: columns a:e (9 × 4) of my X.csv")
+
+    suggested = shlex.split(lines[3])[1:]
+    slopes, values = X @ W.T > 0, np.maximum(X @ W.T, 0)
+    G_n = (X @ X.T) * ((slopes * V[1]) @ (slopes * V[1]).T) + values @ values.T
+    assert f"{np.linalg.norm(G_n, 2):.5g}" in cli(*suggested, "--outputs", 1).stdout
+    found = json.loads(cli(*suggested, "--outputs", 1, "--layers", "fc1,fc2", "--json").stdout)
+    np.testing.assert_allclose(found["eigenvalues"], np.linalg.eigvalsh(G_n)[::-1], atol=1e-12)
+    assert "as in --activation relu" in cli(*suggested[:-2]).stderr

@@ -138,7 +138,8 @@ class Layout:
         if self.datasets == _implied_datasets(settings, self.axes):
             del extras["datasets"]
         text = json.dumps(record | {key: value for key, value in extras.items() if value})
-        if extras.get("datasets") or self.expressions or self.grid.parameters or self.own_variables:
+        has_network = any("network" in law for law in self.distributions.values())
+        if has_network or extras.get("datasets") or self.expressions or self.grid.parameters or self.own_variables:
             version = 3
         else:
             version = 1 if tuple(self.axes) == FIRST_AXES and not self.functions else 2
