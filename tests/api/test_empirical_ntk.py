@@ -32,6 +32,7 @@ MODULES = {
     "partly_frozen": (6,),
     "Shuffling": (6,),
     "weight_normed": (6,),
+    "Bare": (6,),
 }
 
 
@@ -75,6 +76,37 @@ def test_an_input_that_takes_a_rare_route():
     module, inputs = made("Routing"), np.random.default_rng(1).standard_normal((40, 6))
     inputs[3, 0] = 60
     assert_close(empirical_ntk(inputs, module), explicit_ntk(inputs, module))
+
+
+def test_a_layer_whose_rows_are_in_order_for_the_examples_alone():
+    module, inputs = made("Sorting"), np.sort(np.random.default_rng(1).standard_normal((40, 6)), axis=0)
+    inputs[[1, 2]] = inputs[[2, 1]]
+    assert_close(empirical_ntk(inputs, module), explicit_ntk(inputs, module))
+
+
+@pytest.mark.parametrize("count", [2, 12])
+def test_a_module_that_takes_its_own_derivative(count):
+    module, inputs = made("Slope"), np.linspace(-1, 1, count)[:, None]
+    assert_close(empirical_ntk(inputs, module, X2=inputs / 2), explicit_ntk(inputs, module, inputs / 2))
+
+
+def test_float32_is_widened():
+    module = made("Fourier")
+    taken = np.sin(X @ module.features.double().numpy()) + 1
+    assert_close(empirical_ntk(X, module), taken @ taken.T + 1)
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit")
+def test_modules_that_do_not_copy_plainly():
+    assert_close(empirical_ntk(X, torch.jit.script(made("mlp"))), explicit_ntk(X, made("mlp")))
+    reference = made("pruned")
+    reference[0].weight = reference[0].weight.detach()
+    assert_close(empirical_ntk(X, made("pruned")), explicit_ntk(X, reference))
+
+
+def test_a_reparametrised_layer_keeps_its_bias():
+    module = made("weight_normed")
+    assert_close(empirical_ntk(X, module, kernel="first"), explicit_ntk(X, module, counts=lambda name: name[0] == "0"))
 
 
 def test_indices_go_to_an_embedding():
@@ -165,6 +197,19 @@ class Dropping(nn.Linear):
         return nn.functional.dropout(super().forward(x))
 
 
+def hooked():
+    module = made("mlp")
+    module[2].register_forward_hook(lambda layer, given, found: found * module[0].bias)
+    return module
+
+
+def silent_dropout():
+    """Its output is 0, and its gradients are not."""
+    module = nn.Sequential(Dropping(6, 20), nn.Linear(20, 1, bias=False))
+    nn.init.zeros_(module[1].weight)
+    return module
+
+
 RELU, ORDER = {"activation": "relu"}, ["stem", "left", "right", "head"]
 
 
@@ -193,7 +238,11 @@ RELU, ORDER = {"activation": "relu"}, ["stem", "left", "right", "head"]
         (made("cnn"), {}, r"fails on float64 inputs of shape \(7, 6\)"),
         (nn.LSTM(6, 2), {}, "must return one tensor"),
         (Mixing(6, 2), {}, "depends on the others in its batch"),
-        (Dropping(6, 20), {}, "or on chance"),
+        (silent_dropout(), {}, "or on chance"),
+        (hooked(), {}, r"reaches '0\.bias' through a lambda or a hook"),
+        (made("Bare"), {"kernel": "first"}, "Freeze the others"),
+        (nn.Linear(6, 2, dtype=torch.complex64), {}, "complex"),
+        ([(np.ones((2, 6)), None), (np.ones((2, 3)), None)], RELU, r"should be \(out, in\): '0' gives 2 values"),
         (nn.Sequential(nn.Linear(6, 2), nn.BatchNorm1d(2, track_running_stats=False)), {}, "more than 1 value"),
     ],
 )

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
+from torch.nn.utils import prune
 
 
 def explicit_ntk(X, module, X2=None, outputs="trace", counts=lambda name: True):
@@ -125,3 +126,53 @@ def mlp():
     return nn.Sequential(
         nn.Linear(6, 9), nn.ReLU(), nn.Linear(9, 9), nn.ReLU(), nn.Linear(9, 9), nn.ReLU(), nn.Linear(9, 3)
     )
+
+
+class Sorting(nn.Module):
+    """It sorts its batch, which leaves inputs that are in order where they were."""
+
+    def __init__(self):
+        super().__init__()
+        self.shared, self.head = nn.Linear(6, 4), nn.Linear(4, 1)
+
+    def forward(self, x):
+        order = x[:, 0].argsort()
+        return self.head(torch.tanh(self.shared(x[order]))[order.argsort()])
+
+
+class Slope(nn.Module):
+    """Its output is a derivative, so each weight counts twice. It is flat at ±1."""
+
+    def __init__(self):
+        super().__init__()
+        self.inner = nn.Sequential(nn.Linear(1, 5), nn.Tanh(), nn.Linear(5, 1))
+
+    def forward(self, x):
+        x = x.detach().requires_grad_()
+        return torch.autograd.grad(((1 - x**2) ** 2 * self.inner(x)).sum(), x, create_graph=True)[0]
+
+
+class Bare(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.W, self.a = nn.Parameter(torch.randn(5, 6)), nn.Parameter(torch.randn(5))
+
+    def forward(self, x):
+        return functional.linear(torch.relu(x @ self.W.T), self.a)
+
+
+class Fourier(nn.Module):
+    """It holds and makes float32 besides its parameters, and its features are not in its state_dict."""
+
+    def __init__(self):
+        super().__init__()
+        self.features, self.head = torch.randn(6, 5), nn.Linear(5, 1)
+
+    def forward(self, x):
+        return self.head(torch.sin(x.float() @ self.features) + torch.ones(5)).float()
+
+
+def pruned():
+    module = mlp()
+    prune.l1_unstructured(module[0], "weight", 0.5)
+    return module

@@ -104,6 +104,24 @@ def test_a_store_gains_epochs_and_refuses_a_changed_one():
         run(sweep(TABLE | {"outputs": "sum"}, epoch=1), "s")
 
 
+def test_new_epochs_cannot_bring_another_reference():
+    run(sweep(), "s")
+    with pytest.raises(InputError, match="the content of its files of reference differs"):
+        run(sweep(TABLE | {"reference": "e01.safetensors"}, epoch=3), "s")
+
+
+def test_an_edited_module_is_refused_even_if_it_gave_only_g():
+    def table(activation):
+        def make():
+            return torch.nn.Sequential(*(activation() if i % 2 else part for i, part in enumerate(torch_models.mlp())))
+
+        return sweep(TABLE | {"module": make}, "lambda_min_limit")
+
+    run(table(torch.nn.ReLU), "s")
+    with pytest.raises(InputError, match="not the function that it was"):
+        run(table(torch.nn.Tanh), "s")
+
+
 def test_a_checkpoint_that_changes_during_the_run(monkeypatch):
     start = executor.Executor.run
     monkeypatch.setattr(
@@ -160,6 +178,11 @@ def test_names_and_single_matrices_in_paths():
         (sweep(epoch=0.5), "cannot show 0.5"),
         (sweep(n=None, distribution=["net", "gaussian"]), r"grid\.n: this key is needed"),
         (sweep(TABLE | {"module": "torch_models:Residual"}), "has no place for it"),
+        (
+            sweep({"network": torch_models.Fourier().state_dict(), "module": torch_models.Fourier}, epoch=None),
+            "at random",
+        ),
+        (sweep({"network": torch_models.cnn().state_dict(), "module": torch_models.cnn}, epoch=None), "flat rows"),
         (sweep(TABLE | {"outputs": "mean"}), 'give "trace", "sum" or the index'),
         (sweep({"network": torch_models.mlp()}, epoch=None), r"state_dict\(\)"),
         (sweep({"path": ROWS, "reference": "e00.safetensors"}, epoch=None), "reference goes with network"),

@@ -13,7 +13,7 @@ from ..model.inputs import Inputs
 from ..model.model import KERNELS, Model
 from ..quantities.problem import Problem
 from ..readers import as_array
-from ..readers.networks import from_module, from_tensors, is_module, name_of, tensors_of
+from ..readers.networks import from_module, from_tensors, is_module, network_name, tensors_of
 from ..schedule.costs import check_gram_array
 from .models import ActivationLike, choose
 
@@ -70,8 +70,8 @@ def take_network(
         example = spelling.format("activation", "relu")
         raise InputError(f"tensors do not say what lies between them. Name it, as in {example}.")
     choice = choose(degree, activation=activation, kernel=kernel, distribution="gaussian", spelling=spelling)
-    keyword = spelling.format("layers", "").rstrip('" ')
-    mlp = from_tensors(tensors, name_of(network), outputs, layers, [X[0].size], keyword)
+    keyword = spelling.format("layers", "…")
+    mlp = from_tensors(tensors, network_name(network), outputs, layers, [X[0].size], keyword)
     return Given(mlp, choice.model.of_checkpoint(), choice.problem)
 
 
@@ -123,7 +123,7 @@ def empirical_ntk(
     inputs, sigma = [Inputs.of(load_backend("cpu"), flat(side)) for side in sides], problem.activation(model)
     assert sigma is not None
     try:
-        A = checkpoint_kernel(checkpoint, kernel, sigma).block(inputs[0], inputs[-1])
+        A = checkpoint_kernel(checkpoint, kernel, sigma, shows_progress=True).block(inputs[0], inputs[-1])
     except FloatingPointError as error:
         raise InputError(f"{error}.") from None
     if X2 is None:

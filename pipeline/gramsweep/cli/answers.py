@@ -76,7 +76,7 @@ def analyze(
             which, order = int(outputs) if outputs.isdecimal() else outputs, layers.split(",") if layers else None
             given = take_network(inputs, network, activation, degree, kernel or "ntk", which, order, "--{} {}")
             found = network_analysis(inputs, given, settings, resources)
-    for line in preface(found, x_file, x_key, X, w_file, W, network, outputs):
+    for line in preface(found, x_file, x_key, rows, X, w_file, W, network, outputs):
         print(line, file=sys.stderr if json else sys.stdout)
     if json:
         print(findings.as_json(found))

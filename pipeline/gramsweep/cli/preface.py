@@ -15,6 +15,7 @@ def preface(
     found: Any,
     x_file: str,
     x_key: str | None,
+    rows: int | None,
     X: Read,
     w_file: str | None,
     W: Read | None,
@@ -31,14 +32,8 @@ def preface(
         yield f"W is one matrix of {w_file}, and G_n is {kernel}. That is not your network's NTK."
         yield f"Left out: {listed(W.left_out)}; and the lengths of the inputs."
         yield "For the true NTK of an MLP, with its own activation in place of relu:"
-        words = [
-            x_file,
-            *([] if x_key is None else ["--x-key", x_key]),
-            "--network",
-            str(w_file),
-            "--activation",
-            "relu",
-        ]
+        options = {"--x-key": x_key, "--rows": rows, "--network": w_file, "--activation": "relu"}
+        words = [x_file, *(word for flag, value in options.items() if value is not None for word in (flag, str(value)))]
         yield f"  gramsweep analyze {shlex.join(words)}"
     if network:
         count = found.attrs["network_outputs"]

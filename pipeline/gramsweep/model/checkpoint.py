@@ -11,6 +11,7 @@ import numpy as np
 
 from ..devices import cpu
 from ..errors import InputError
+from ..progress import progress_of
 from .activation import Activation
 from .activations import built_in_activation
 from .infinite import infinite_kernel
@@ -68,7 +69,7 @@ def guide_kernel(network: Checkpoint) -> Kernel:
     return infinite_kernel(model, built_in_activation("relu"), None, unit_inputs=False)
 
 
-def checkpoint_kernel(network: Checkpoint, kernel: str, activation: Activation) -> Kernel:
+def checkpoint_kernel(network: Checkpoint, kernel: str, activation: Activation, shows_progress: bool = False) -> Kernel:
     """The inputs are used as they were given."""
     extent = network.extent(kernel)
 
@@ -106,9 +107,14 @@ def checkpoint_kernel(network: Checkpoint, kernel: str, activation: Activation) 
 
     def block(x: Inputs, y: Inputs) -> np.ndarray:
         out = np.zeros((len(x), len(y)))
-        for seeds in groups(len(x)):
-            for held in slices(0, len(x), max(1, HELD_ENTRIES // extent.entries(len(seeds)))):
-                add(out, x, y, seeds, held)
+        rows = len(x)
+        parts = [
+            (seeds, held)
+            for seeds in groups(rows)
+            for held in slices(0, rows, max(1, HELD_ENTRIES // extent.entries(len(seeds))))
+        ]
+        for seeds, held in progress_of(parts, "blocks of gradients") if shows_progress else parts:
+            add(out, x, y, seeds, held)
         if not np.isfinite(out.diagonal() if y is x else out).all():
             raise FloatingPointError("the network's gradients are NaN, or too large for float64, on these inputs")
         return out

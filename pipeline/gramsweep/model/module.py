@@ -1,105 +1,50 @@
-"""A PyTorch module, whose autograd gives the terms of its kernel. Only this file imports torch.
+"""A PyTorch module, whose autograd gives the terms of its kernel.
 
 A linear layer that each input meets once is a term of its own. Other parameters go through each input's gradient.
 """
 
-import copy
-import threading
-import warnings
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+import re
+from collections.abc import Iterable
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
 from torch.func import functional_call, jacrev, vmap
-from torch.overrides import TorchFunctionMode
 
-from ..devices import cpu
 from ..errors import InputError, last_line
 from .activation import Activation
 from .checkpoint import Extent, Outputs, seeds_of
 from .terms import Term, slices
+from .torch_modes import InFloat64, Linear, Watch, float64_copy, with_autograd
 
-_BATCH = (
-    1 << 17
-)  # entries of inputs at a time, for each seed, where the size of what a module makes on its way is not known
+# What a module makes on its way is not known, so batches go by the entries of its inputs, times the seeds.
+_BATCH_ENTRIES, _FEWEST, _MOST = 1 << 17, 8, 128
+_WORTH_A_PASS = 0.2  # linear layers are terms if they have this many parameters for each of the others
 _ROUNDING = 1e-9  # of the largest value: two ways to one number differ by no more
-_ONE_AT_A_TIME = threading.Lock()  # `functional_call` changes a module while it runs
-Linear = tuple[str | None, str | None]  # the names of a layer's weight and bias, where those need gradients
+_OF_ONE_LAYER = re.compile(r"(weight|bias)(_g|_v|_orig)?|parametrizations\..*")
+Factors = list[torch.Tensor]  # a layer's F and D
 
 
-@contextmanager
-def _with_autograd() -> Iterator[None]:
-    """Whatever mode the caller is in, and on no more threads than BLAS is allowed."""
-    with _ONE_AT_A_TIME, torch.inference_mode(False), torch.enable_grad(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "There is a performance drop")
-        threads = torch.get_num_threads()
-        torch.set_num_threads(min(threads, cpu.cores.blas_threads()))
-        try:
-            yield
-        finally:
-            torch.set_num_threads(threads)
-
-
-class _Watch(TorchFunctionMode):
-    """Notes each use of some parameters in a forward pass, and what goes into and comes out of linear layers."""
-
-    def __init__(self, parameters: Mapping[str, torch.Tensor]) -> None:
-        super().__init__()
-        self._names = {id(parameter): name for name, parameter in parameters.items()}
-        self.uses: Counter[str] = Counter()  # in the order of first use
-        self.linears: dict[Linear, tuple[torch.Tensor, torch.Tensor]] = {}
-
-    def _among(self, values: Any) -> Iterator[str]:
-        for value in values:
-            if isinstance(value, list | tuple):
-                yield from self._among(value)
-            elif id(value) in self._names:
-                yield self._names[id(value)]
-
-    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = function(*args, **kwargs or {})
-        if isinstance(result, torch.Tensor | list | tuple) and not isinstance(result, torch.Size):
-            self.uses.update(self._among([*args, *(kwargs or {}).values()]))
-        if function is not torch.nn.functional.linear or not result.requires_grad:
-            return result
-        given = dict(zip(("input", "weight", "bias"), args, strict=False)) | (kwargs or {})
-        layer = self._names.get(id(given["weight"])), self._names.get(id(given.get("bias")))
-        if any(layer):
-            self.linears[layer] = given["input"].detach().clone(), result
-        return result.clone()  # which the next step may change in place
-
-    def is_once_for_each(self, layer: Linear, count: int) -> bool:
-        """Whether a layer's parameters were used in one call alone, with a row for each of so many inputs."""
-        if layer not in self.linears or any(self.uses[name] != 1 for name in filter(None, layer)):
-            return False
-        taken = self.linears[layer][0]
-        return taken.ndim > 1 and taken.numel() == count * taken.shape[-1]
-
-
-def _are_close(first: Any, second: Any) -> bool:
+def are_close(first: Any, second: Any) -> bool:
     return bool(abs(first - second).max() <= _ROUNDING * max(abs(first).max(), abs(second).max()))
 
 
-def loaded(module: Any, tensors: Mapping[str, np.ndarray], name: str) -> torch.nn.Module:
-    """A module with these tensors in place of its own. Tensors that it shares need be given only once."""
-    if not isinstance(module, torch.nn.Module):
-        raise InputError(f"`module` must make a torch.nn.Module, and made a {type(module).__name__}.")
-    module = copy.deepcopy(module).to("cpu", torch.float64)
-    own = module.state_dict(keep_vars=True)
-    filled = {id(own[key]) for key in tensors if key in own}
-    for key in tensors.keys() - own.keys():
-        raise InputError(f"{name} has the tensor {key!r}, and the module has no place for it.")
-    for key in (key for key, tensor in own.items() if id(tensor) not in filled and "num_batches_tracked" not in key):
-        raise InputError(f"{name} lacks the module's tensor {key!r}.")
-    try:
-        module.load_state_dict({key: torch.tensor(array) for key, array in tensors.items()}, strict=False)
-    except RuntimeError as error:
-        raise InputError(f"{name} does not fit the module: {' '.join(str(error).split())}") from None
-    return module
+def _irregular(count: int) -> torch.Tensor:
+    """Weights that no mix-up of rows or outputs would leave as they are."""
+    return torch.tensor(np.random.default_rng(count).uniform(1, 2, count))
+
+
+def _owner(parameter: str) -> str:
+    """The start of its name, which is that of its submodule."""
+    return re.sub(r"(parametrizations\..*|[^.]*)$", "", parameter, count=1)
+
+
+def _gradients(value: torch.Tensor, of: list[torch.Tensor]) -> list[torch.Tensor]:
+    if not value.requires_grad or not of:
+        return list(map(torch.zeros_like, of))
+    return [part.to_dense() for part in torch.autograd.grad(value, of, retain_graph=True, materialize_grads=True)]
 
 
 class Module:
@@ -109,28 +54,46 @@ class Module:
     depth: int | None = None
 
     def __init__(self, module: torch.nn.Module, outputs: Outputs, examples: np.ndarray) -> None:
-        self._shape, self.d = examples.shape[1:], examples[0].size
-        takes_indices = examples.dtype.kind in "iu" and any(isinstance(p, torch.nn.Embedding) for p in module.modules())
-        self._type = torch.int64 if takes_indices else torch.float64
-        with _with_autograd():
-            self._module = copy.deepcopy(module).to("cpu", torch.float64).eval()
+        self._shape, self.d, self._type = examples.shape[1:], examples[0].size, torch.float64
+        with with_autograd():
+            self._module = float64_copy(module).eval()
             self._parameters = {name: p for name, p in self._module.named_parameters() if p.requires_grad}
             self.nbytes = sum(tensor.nbytes for tensor in self._module.state_dict().values())
-            X = self._tensor(examples)
-            values, watch = self._forward(X)
+            with Watch(dict(module.named_parameters())) as of_original:
+                values, watch = self._first_forward(examples)
+            if of_original.uses:
+                raise InputError(
+                    f"the module reaches {next(iter(of_original.uses))!r} through a lambda or a hook, which its copy"
+                    " cannot follow. Make that function a method of the module."
+                )
             if not values.requires_grad:
                 raise InputError("the module's output has no gradient in any parameter. Are they all frozen?")
             self.seeds = seeds_of(outputs, values.shape[1])
-            self._order = list(watch.uses) or list(self._parameters)
-            self._linears = self._examine(X, values, watch)
+            self._order = list(watch.uses)
+            try:
+                self.signature = self._checked_signature(self._tensor(examples), values)
+                self._linears = self._factored(values, watch)
+            except RuntimeError as error:
+                raise InputError(f"PyTorch cannot take the module's gradients: {last_line(error)}") from error
 
     def _tensor(self, X: np.ndarray) -> torch.Tensor:
         return torch.tensor(np.ascontiguousarray(X).reshape(len(X), *self._shape), dtype=self._type)
 
-    def _forward(self, X: torch.Tensor) -> tuple[torch.Tensor, _Watch]:
+    def _first_forward(self, examples: np.ndarray) -> tuple[torch.Tensor, Watch]:
+        """Whole numbers are taken for indices if the module will not have them as floats."""
+        try:
+            return self._forward(self._tensor(examples))
+        except InputError as refusal:
+            self._type = torch.int64
+            with suppress(InputError):
+                if (examples % 1 == 0).all():
+                    return self._forward(self._tensor(examples))
+            raise refusal
+
+    def _forward(self, X: torch.Tensor) -> tuple[torch.Tensor, Watch]:
         """The outputs, as (inputs, outputs)."""
         try:
-            with _Watch(self._parameters) as watch:
+            with InFloat64(), Watch(self._parameters) as watch:
                 values = self._module(X.clone())
         except Exception as error:  # the user's code may raise anything
             cause = f"the module fails on float64 inputs of shape {tuple(X.shape)}: {last_line(error)}"
@@ -140,41 +103,71 @@ class Module:
             raise InputError(f"the module must return one tensor with a row for each of {len(X)} inputs, not {found}.")
         return values.reshape(len(X), -1), watch
 
-    def _gradients(self, value: torch.Tensor, of: list[torch.Tensor]) -> tuple[torch.Tensor, ...]:
-        if not value.requires_grad or not of:
-            return tuple(map(torch.zeros_like, of))
-        return torch.autograd.grad(value, of, retain_graph=True, materialize_grads=True)
+    def _checked_signature(self, X: torch.Tensor, values: torch.Tensor) -> np.ndarray:
+        """A weighted sum of some inputs' gradients. It must be the same whether they go in together or alone."""
+        alone = torch.cat([self._forward(x[None])[0] for x in X])
+        sums = (_irregular(len(X)) @ part @ _irregular(part.shape[1]) for part in (values, alone))
+        together, apart = (torch.cat([g.ravel() for g in _gradients(x, [*self._parameters.values()])]) for x in sums)
+        if together.isfinite().all() and not are_close(together, apart):
+            raise InputError(
+                "the module's output for one input depends on the others in its batch, or on chance, even in eval"
+                " mode. Give batch normalisation running statistics, and dropout `training=self.training`."
+            )
+        return together.numpy()
 
-    def _examine(self, X: torch.Tensor, values: torch.Tensor, watch: _Watch) -> list[Linear]:
-        """Refuse a module whose inputs affect each other, and find the layers whose factors give true gradients."""
-        seed = torch.linspace(1, 2, values.shape[1], dtype=torch.float64)
-        layers = [layer for layer in watch.linears if watch.is_once_for_each(layer, len(X))]
-        given = dict(
-            zip(layers, self._gradients((values @ seed).sum(), [watch.linears[k][1] for k in layers]), strict=True)
-        )
-        for i in 0, len(X) - 1:
-            alone = self._forward(X[i : i + 1])[0][0]
-            if values.isfinite().all() and abs(alone - values[i]).max() > _ROUNDING * max(abs(values).max(), 1e-3):
-                raise InputError(
-                    "the module's output for one input depends on the others in its batch, or on chance, even in eval"
-                    " mode. Give batch normalisation running statistics, and dropout `training=self.training`."
-                )
-            true = dict(zip(self._parameters, self._gradients(alone @ seed, [*self._parameters.values()]), strict=True))
-            for weight, bias in list(layers):
-                F, D = (part.reshape(len(X), -1)[i] for part in (watch.linears[weight, bias][0], given[weight, bias]))
-                if (weight and not _are_close(true[weight], D.outer(F))) or (bias and not _are_close(true[bias], D)):
-                    layers.remove((weight, bias))
-        return layers
+    def _factored(self, values: torch.Tensor, watch: Watch) -> list[Linear]:
+        """The layers whose factors are shown to give their gradients. Gradients of zero show nothing."""
+        layers = [layer for layer in watch.linears if watch.is_once_for_each(layer, len(values))]
+        seeds = _irregular(values.shape[1])[None]
+        factors = self._batch_factors(layers, values, watch, seeds)
+        verdicts = zip(layers, factors, self._are_true(layers, factors, values, seeds), strict=True)
+        return [layer for layer, (_, D), is_true in verdicts if is_true and D.any()]
+
+    def _batch_factors(
+        self, layers: list[Linear], values: torch.Tensor, watch: Watch, seeds: torch.Tensor
+    ) -> list[Factors]:
+        by_seed = [_gradients((values @ seed).sum(), [watch.linears[layer][1] for layer in layers]) for seed in seeds]
+        factors = []
+        for layer, gradients in zip(layers, zip(*by_seed, strict=True), strict=True):
+            F = watch.linears[layer][0].reshape(len(values), -1)
+            factors.append([F if layer[0] else F[:, :0], torch.cat([D.reshape(len(values), -1) for D in gradients], 1)])
+        return factors
+
+    def _are_true(
+        self, layers: list[Linear], factors: list[Factors], values: torch.Tensor, seeds: torch.Tensor
+    ) -> list[bool]:
+        """Whether each layer's factors give a weighted sum of a batch's true gradients.
+
+        They do not if its rows are not the inputs in their order, or if its parameters count in some other way too.
+        """
+        of_rows, of_seeds = _irregular(len(values)), _irregular(len(seeds))
+        names = [name for name in chain(*layers) if name]
+        gradients = _gradients(of_rows @ values @ (of_seeds @ seeds), [self._parameters[name] for name in names])
+        true, verdicts = dict(zip(names, gradients, strict=True)), []
+        for (weight, bias), (F, D) in zip(layers, factors, strict=True):
+            D, probe = of_rows[:, None] * (of_seeds @ D.reshape(len(D), len(seeds), -1)), _irregular(F.shape[1])
+            weight_is_true = not weight or are_close(true[weight] @ probe, (F @ probe) @ D)
+            verdicts.append(weight_is_true and (not bias or are_close(true[bias], D.sum(0))))
+        return verdicts
+
+    def _one_layer(self, kernel: str) -> list[str]:
+        """The parameters of the submodule that is used first, or last."""
+        used = self._order[0 if kernel == "first" else -1] if self._order else ""
+        owner = _owner(used)
+        names = [name for name in self._parameters if _owner(name) == owner]
+        if not used or (len(names) > 1 and not all(_OF_ONE_LAYER.fullmatch(name[len(owner) :]) for name in names)):
+            raise InputError(
+                f"which parameters are the module's {kernel} layer is not plain. Freeze the others, with"
+                ' requires_grad_(False), and ask for the kernel "ntk".'
+            )
+        return names
 
     def _counted(self, kernel: str) -> tuple[list[Linear], list[str]]:
-        """The layers that are terms, and the other parameters. A layer's parameters are those of one submodule."""
-        owner = self._order[0 if kernel == "first" else -1].rpartition(".")[0]
-        names = [name for name in self._parameters if kernel == "ntk" or name.rpartition(".")[0] == owner]
+        """The layers that are terms, and the other parameters."""
+        names = list(self._parameters) if kernel == "ntk" else self._one_layer(kernel)
         layers = [layer for layer in self._linears if all(name in names for name in filter(None, layer))]
         others = [name for name in names if not any(name in layer for layer in layers)]
-        if self._count(names) < 1.2 * self._count(others):  # so few that they do not pay for a pass of their own
-            return [], names
-        return layers, others
+        return (layers, others) if self._count(chain(*layers)) >= _WORTH_A_PASS * self._count(others) else ([], names)
 
     def _count(self, names: Iterable[str | None]) -> int:
         return sum(self._parameters[name].numel() for name in names if name)
@@ -185,33 +178,31 @@ class Module:
         gradients = sum(len(parameters[weight or bias or ""]) for weight, bias in layers)
         return Extent(self._count([*others, *chain(*layers)]), features, gradients + self._count(others))
 
-    def _factors(self, layers: list[Linear], X: torch.Tensor, seeds: torch.Tensor) -> list[list[torch.Tensor]]:
-        """Each layer's F and D."""
+    def _factors(self, layers: list[Linear], X: torch.Tensor, seeds: torch.Tensor) -> list[Factors]:
+        """They are checked in every batch, as a module may route or order its inputs by their values."""
         values, watch = self._forward(X)
-        unused = [layer for layer in layers if not any(watch.uses[name] for name in filter(None, layer))]
-        if not all(layer in unused or watch.is_once_for_each(layer, len(X)) for layer in layers):
-            if len(X) == 1:
-                raise InputError("the module uses a linear layer once for most inputs, and more often for another.")
-            return _stacked([self._factors(layers, x[None], seeds) for x in X])  # it routes each input its own way
-        used = [layer for layer in layers if layer not in unused]
-        by_seed = [
-            self._gradients((values @ seed).sum(), [watch.linears[layer][1] for layer in used]) for seed in seeds
-        ]
-        factors = {}
-        for layer, gradients in zip(used, zip(*by_seed, strict=True), strict=True):
-            F = watch.linears[layer][0].reshape(len(X), -1)
-            factors[layer] = [F if layer[0] else F[:, :0], torch.cat([D.reshape(len(X), -1) for D in gradients], 1)]
-        for weight, bias in unused:
-            out, taken = self._parameters[weight].shape if weight else (len(self._parameters[bias or ""]), 0)
-            factors[weight, bias] = [values.new_zeros(len(X), size) for size in (taken, out * len(seeds))]
-        return [factors[layer] for layer in layers]
+        used = [layer for layer in layers if any(watch.uses[name] for name in filter(None, layer))]
+        if all(watch.is_once_for_each(layer, len(X)) for layer in used):
+            found = self._batch_factors(used, values, watch, seeds)
+            if not values.isfinite().all() or all(self._are_true(used, found, values, seeds)):
+                factors = dict(zip(used, found, strict=True))
+                return [factors.get(layer) or self._zero_factors(layer, len(X), len(seeds)) for layer in layers]
+        if len(X) == 1:
+            raise InputError("the module uses a linear layer once for most inputs, and in another way for a rare one.")
+        return _stacked([self._factors(layers, x[None], seeds) for x in X])
+
+    def _zero_factors(self, layer: Linear, rows: int, seeds: int) -> Factors:
+        weight, bias = layer
+        out, taken = self._parameters[weight].shape if weight else (len(self._parameters[bias or ""]), 0)
+        return [torch.zeros(rows, size, dtype=torch.float64) for size in (taken, out * seeds)]
 
     def _jacobians(self, names: list[str], X: torch.Tensor, seeds: torch.Tensor) -> torch.Tensor:
         """A row for each input, with every seed's gradient in these parameters."""
         fixed = {name: parameter.detach() for name, parameter in self._parameters.items()}
 
         def weighed(counted: dict[str, torch.Tensor], x: torch.Tensor) -> torch.Tensor:
-            return seeds @ functional_call(self._module, fixed | counted, (x[None].clone(),)).reshape(-1)
+            with InFloat64():
+                return seeds @ functional_call(self._module, fixed | counted, (x[None].clone(),)).reshape(-1)
 
         try:
             found = vmap(jacrev(weighed), (None, 0))({name: fixed[name] for name in names}, X)
@@ -220,19 +211,17 @@ class Module:
             rows = []
             for x in X:
                 values = seeds @ self._forward(x[None])[0][0]
-                by_seed = [self._gradients(value, [self._parameters[name] for name in names]) for value in values]
+                by_seed = [_gradients(value, [self._parameters[name] for name in names]) for value in values]
                 rows.append(torch.cat([gradient.ravel() for part in zip(*by_seed, strict=True) for gradient in part]))
             return torch.stack(rows)
 
     def terms(self, kernel: str, activation: Activation, X: np.ndarray, seeds: np.ndarray) -> list[Term]:
         (layers, others), terms = self._counted(kernel), []
-        with _with_autograd():
+        with with_autograd():
             inputs, weights = self._tensor(X), torch.tensor(seeds)
-            is_plain = len(self._order) == sum(bool(name) for layer in self._linears for name in layer)
-            batches = [
-                inputs[rows]
-                for rows in slices(0, len(X), len(X) if is_plain else max(8, min(128, _BATCH // self.d // len(seeds))))
-            ]
+            is_plain = len(self._order) == sum(bool(name) for name in chain(*self._linears))  # it has only such layers
+            size = len(X) if is_plain else max(_FEWEST, min(_MOST, _BATCH_ENTRIES // self.d // len(seeds)))
+            batches = [inputs[rows] for rows in slices(0, len(X), size)]
             if layers:
                 factors = _stacked([self._factors(layers, batch, weights) for batch in batches])
                 terms = [
@@ -245,7 +234,7 @@ class Module:
         return terms
 
 
-def _stacked(batches: list[list[list[torch.Tensor]]]) -> list[list[torch.Tensor]]:
+def _stacked(batches: list[list[Factors]]) -> list[Factors]:
     """The layers' factors of several batches, as those of one."""
     if len(batches) == 1:
         return batches[0]

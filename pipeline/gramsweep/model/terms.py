@@ -34,6 +34,7 @@ def tile(left: Panel, right: Panel, products: Callable[[], np.ndarray] | None = 
     out, features, gradients = (np.zeros(shape) for _ in range(3))
     plain = [np.stack([np.ones(count), np.zeros(count)]) for count in shape]  # no factor or offset for any row
     for terms in zip(*(side.terms for side in sides), strict=True):
+        assert all(part is None or part.dtype == float for F, _, D in terms for part in (F, D))  # BLAS does not look
         cpu.lapack.add_products(gradients, [term.D for term in terms], replace=True)
         if terms[0].F is not None:
             cpu.lapack.add_products(features, [term.F for term in terms], replace=True)

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from importlib.util import find_spec
 from itertools import islice, pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from ..model.checkpoint import Checkpoint, Outputs
 from ..model.mlp import Layer, Mlp
 from . import read_tensors, refuse_quantised
 from .checks import real
+
+if TYPE_CHECKING:
+    from ..model.module import Module
 
 Tensors = dict[str, np.ndarray]
 _PART = re.compile(r"(?:(.*)[./])?(weight|kernel|bias)(?::0)?")  # after its layer's name. Keras adds ":0"
@@ -39,7 +42,7 @@ def _named(pairs: Sequence[Any]) -> Iterator[tuple[str, Any]]:
         yield from ((f"{i}.{part}", x) for part, x in zip(("weight", "bias"), pair, strict=True) if x is not None)
 
 
-def name_of(network: Any) -> str:
+def network_name(network: Any) -> str:
     return os.fspath(network) if isinstance(network, str | os.PathLike) else "the network"
 
 
@@ -72,7 +75,9 @@ def _by_layer(tensors: Tensors, name: str) -> dict[str, Layer]:
             )
     for layer, key in biases.items():
         if layer not in weights or len(tensors[key]) != len(weights[layer]):
-            raise InputError(f"no layer explains the tensor {key!r} {tensors[key].shape} of {name}: no matrix fits it.")
+            raise InputError(
+                f"no layer explains the tensor {key!r} {tensors[key].shape} of {name}: no matrix fits it, as (out, in)."
+            )
     if not weights:
         raise InputError(f"{name} holds no tensors.")
     return {layer: (W, tensors[biases[layer]] if layer in biases else None) for layer, W in weights.items()}
@@ -117,14 +122,16 @@ def mlp_layers(
 ) -> list[Layer]:
     """The first must take one of these `widths`. `keyword` is the caller's way to give the `order`."""
     layers = _by_layer(tensors, name)
-    if order is None:
+    if order is None and all(map(str.isdecimal, layers)):  # a list's, or an `nn.Sequential`'s
+        order, keyword = sorted(layers, key=int), f"in {name}, whose matrices should be (out, in)"
+    elif order is None:
         order = _settled_order(layers, widths, name, keyword)
     elif isinstance(order, str) or len(set(order := [str(layer) for layer in order])) < len(order):
         raise InputError(f"{keyword} must list each layer's name once. {_USE_A_MODULE}")
-    for layer in (layer for layer in order if layer not in layers):
-        raise InputError(f"{keyword}: {unknown('layer', layer, layers)}")
-    for layer in (layer for layer in layers if layer not in order):
-        raise InputError(f"{keyword} leaves out {layer!r}, so no layer explains its tensors in {name}.")
+    if strange := [layer for layer in order if layer not in layers]:
+        raise InputError(f"{keyword}: {unknown('layer', strange[0], layers)}")
+    if spare := [layer for layer in layers if layer not in order]:
+        raise InputError(f"{keyword} leaves out {spare[0]!r}, so no layer explains its tensors in {name}.")
     for before, after in pairwise(order):
         if (gives := len(layers[before][0])) != (takes := layers[after][0].shape[1]):
             raise InputError(f"{keyword}: {before!r} gives {gives} values, but {after!r} takes {takes}.")
@@ -136,12 +143,12 @@ def mlp_layers(
     return [layers[layer] for layer in order]
 
 
-def from_module(module: Any, outputs: Outputs, X: np.ndarray) -> Checkpoint:
+def from_module(module: Any, outputs: Outputs, X: np.ndarray) -> "Module":
     """`X` has inputs in the shape that the module takes. It is examined on a few of them."""
     from ..model.module import Module
 
     examples = X[np.linspace(0, len(X) - 1, 7).astype(int)]
-    if len(X) < 3 and X.dtype.kind == "f":  # so that there are others for an input to be affected by
+    if len(X) < 3 and (X % 1).any():  # so that there are others for an input to be affected by
         examples = examples + np.random.default_rng(0).standard_normal(examples.shape)
     return Module(module, outputs, examples)
 
@@ -150,13 +157,17 @@ def into_module(make: Callable[[], Any], tensors: Tensors, name: str, outputs: O
     """Tensors that are loaded into the module that a user's function or class makes."""
     if not find_spec("torch"):
         raise InputError("`module` needs PyTorch. Install gramsweep with its extra `torch`.")
-    from ..model.module import loaded
+    from ..model.module import are_close
+    from ..model.torch_modes import loaded
 
     try:
-        module = make()
+        modules = make(), make()
     except Exception as error:  # the user's code may raise anything
         raise InputError(f"`module` must make the network when called with no arguments: {last_line(error)}") from None
-    return from_module(loaded(module, tensors, name), outputs, X)
+    first, second = (from_module(loaded(module, tensors, name), outputs, X) for module in modules)
+    if np.isfinite(first.signature).all() and not are_close(first.signature, second.signature):
+        raise InputError(f"`module` draws something at random that {name} does not hold. Register it as a buffer.")
+    return first
 
 
 def from_tensors(

@@ -101,11 +101,8 @@ def law_change(name: str, record: dict[str, Any], wanted: Layout, old: Layout) -
         # A file's d is on record only once a sweep has had another, and a checksum once a sweep has read its file.
         may_be_lacking = key == "d" or key.startswith("checksum at")
         if record.get(key) != before.get(key) and not (may_be_lacking and (key not in record or key not in before)):
-            return (
-                f": the content of its files{key.removeprefix('checksum').removesuffix(' at {}')} differs"
-                if "checksum at" in key
-                else ""
-            )
+            which = key.removeprefix("checksum").replace(" at {}", "")
+            return f": the content of its files{which} differs" if key.startswith("checksum at") else ""
     return None
 
 
@@ -121,6 +118,8 @@ def _has_results(store: Store, axis: str, label: str) -> bool:
     cells = np.broadcast_to((layout.grid[axis] == label) & meaningful(layout), layout.shape)
     if axis == "distribution" and layout.grid.has("n") and (cells & ~without_weights(store, layout, cells)).any():
         return True
+    if axis == "distribution" and "network" in layout.distributions[label]:  # whose module makes G too
+        return any((present & cells).any() for present in store.ledger.present.values())
     if axis == "inputs" and (cells & ~without_inputs(store, layout, cells)).any():
         return True
     return any(

@@ -16,10 +16,11 @@ from ..laws.streams import Source
 from ..laws.weights import saved_law
 from ..model.checkpoint import Checkpoint, Pair
 from ..model.model import KERNELS
-from ..readers.networks import Tensors, from_tensors, into_module, is_module, name_of, tensors_of
+from ..readers.networks import Tensors, from_tensors, into_module, is_module, network_name, tensors_of
 from .datasets import Dataset
 from .files import checksum, checksum_key, each_file, filled
 from .functions import imported
+from .paths import FIELD
 from .spec import DistributionTable, Spec
 
 Loaders = dict[KeptKey, Callable[[], Pair]]  # a checkpoint is read again when a task needs it, so few are held at once
@@ -42,7 +43,7 @@ def _checkpoint(table: DistributionTable, examples: dict[int, np.ndarray], sourc
     """With its checksum. It serves the first of the examples' d that it can."""
     if is_module(source):
         raise InputError("in a sweep, give a module's state_dict() here, and its class as `module`.")
-    tensors, name = tensors_of(source), name_of(source)
+    tensors, name = tensors_of(source), network_name(source)
     if table.module is None:
         return from_tensors(tensors, name, table.outputs, table.layers, examples, "`layers`"), _checksum(tensors)
     refusals = []
@@ -51,14 +52,15 @@ def _checkpoint(table: DistributionTable, examples: dict[int, np.ndarray], sourc
             return into_module(imported(table.module, "module"), tensors, name, table.outputs, X), _checksum(tensors)
         except InputError as error:
             refusals.append(error)
-    raise refusals[0]
+    is_of_shape = "inputs of shape" in str(refusals[0])
+    raise InputError(f"{refusals[0]}{' A sweep gives it flat rows: reshape them in its forward.' * is_of_shape}")
 
 
 def _unchanged(read: Callable[[Any], tuple[Checkpoint, str]], sources: list[Any], checksums: list[str]) -> Pair:
     found = list(map(read, sources))
     for source, (_, now), before in zip(sources, found, checksums, strict=True):
         if now != before:
-            raise InputError(f"{name_of(source)} changed during the run. Run the sweep again once it is written.")
+            raise InputError(f"{network_name(source)} changed during the run. Run the sweep again once it is written.")
     return Pair(*(network for network, _ in found))
 
 
@@ -83,7 +85,7 @@ def network_law(spec: Spec, name: str, datasets: dict[str, Dataset], grid: Grid)
     examples = {d: _examples(datasets, d) for d in np.unique(grid["d"]).tolist()[:100]}
     record: dict[str, Any] = {"network": "tensors" if table.module is None else "module", "parameters": parameters}
     record |= {"outputs": table.outputs, "layers": table.layers, "has_reference": table.reference is not None}
-    loaders, largest, nbytes = Loaders(), dict.fromkeys(KERNELS, 0), 0
+    loaders, largest, nbytes = Loaders(), dict.fromkeys({*KERNELS} & {*spec.grid.kernel}, 0), 0
     latest: list[tuple[Any, tuple[Checkpoint, str]]] = []  # so that one reference is read once
     for values in each_file(grid, parameters, f"reading {name}"):
         sources = [filled(source, values) for source in (table.network, table.reference) if source is not None]
@@ -93,10 +95,14 @@ def network_law(spec: Spec, name: str, datasets: dict[str, Dataset], grid: Grid)
             (source, known[source] if isinstance(source, str) and source in known else read(source))
             for source in sources
         ]
-        record[checksum_key(values)] = checksums = [found[1] for _, found in latest]
+        checksums = [found[1] for _, found in latest]
+        record[checksum_key(values)] = checksums[0]
+        if table.reference is not None:  # by the parameters of its own path, so that new epochs cannot bring another
+            names = [name for name, _ in FIELD.findall(table.reference)] if isinstance(table.reference, str) else []
+            record[checksum_key(tuple(pair for pair in values if pair[0] in names)) + " of reference"] = checksums[1]
         for source, (network, _) in latest:
             if record.setdefault("d", network.d) != network.d:
-                raise InputError(f"{name_of(source)} takes d={network.d}, and the others d={record['d']}.")
+                raise InputError(f"{network_name(source)} takes d={network.d}, and the others d={record['d']}.")
             largest = {kernel: max(most, _entries(network, kernel)) for kernel, most in largest.items()}
             nbytes = max(nbytes, network.nbytes)
         examples = {record["d"]: examples[record["d"]]}
