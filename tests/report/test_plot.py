@@ -181,3 +181,17 @@ def test_a_plot_is_legible_in_one_column(font):
 def test_refusals(ds, arguments, cause):
     with pytest.raises(gramsweep.InputError, match=cause):
         plot(ds, **{"y": "lambda_min"} | arguments)
+
+
+def test_curves_that_are_added_to_one_panel_each_keep_a_key():
+    ds, ax = xr.Dataset({"y": (("k", "n"), [[1, 2], [3, 4], [5, 6]])}, {"n": [1, 2]}), Figure().subplots()
+    for k in range(3):
+        plot(ds.isel(k=k), "y", ax=ax)
+    assert len(ax.get_legend().texts) == 3
+
+
+def test_a_median_of_only_some_trials_is_not_silent():
+    dims = "n", "trial"
+    ds = xr.Dataset({"y": (dims, [[1, np.nan], [3, 4]]), "status": (dims, np.ones((2, 2)))}, {"n": [1, 2]})
+    with pytest.warns(UserWarning, match="NaN in some trials at 1 points"):
+        plot(ds, "y")

@@ -13,6 +13,8 @@ import slow
 import torch_models
 from gramsweep import InputError
 from gramsweep.execute import executor
+from gramsweep.report.registry import entries
+from gramsweep.report.results import Results
 from running import PLACEMENTS, run
 from torch_models import explicit_ntk
 
@@ -192,3 +194,22 @@ def test_names_and_single_matrices_in_paths():
 def test_refusals(table, words):
     with pytest.raises(InputError, match=words):
         gramsweep.plan(table)
+
+
+def test_the_report_draws_the_drift_and_says_what_g_is():
+    ds = run(sweep(quantities="all", epoch=[0, 1, 3], m=8), False)
+    figures = gramsweep.figures(ds)
+    assert "spectrum" in figures
+    for figure, name in ("lambda_min", "lambda_min"), ("deviation_along_epoch", "deviation"):
+        curves = [line.get_xydata()[-2:].tolist() for line in figures[figure].axes[0].lines]
+        assert [[epoch, ds[name].sel(epoch=epoch).item()] for epoch in (1, 3)] in curves
+    page = gramsweep.write_report(ds[["deviation"]], "out").read_text(encoding="utf-8")
+    assert "the kernel of the checkpoint given as" in page
+    assert "infinite width" not in page
+    assert "uniform weights" not in page
+
+
+def test_a_network_is_not_drawn_against_what_it_ignores():
+    ds = run(sweep(distribution=["gaussian", "net"], n=[2, 4, 6, 8], m=[2, 4, 6, 8], depth=[1, 2], epoch=1), False)
+    for name in "phase", "depth", "deviation":
+        assert {*entries()[name].make(Results(ds)).numbers["distribution"]} == {"gaussian"}

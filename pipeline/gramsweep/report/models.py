@@ -18,7 +18,7 @@ def _has_depths(results: Results) -> bool:
     return any(results.along(name, "depth") for name in ("lambda_min", "lambda_min_limit"))
 
 
-@figure("The smallest eigenvalue against depth", when=_has_depths, rank=6)
+@figure("The smallest eigenvalue against depth", when=_has_depths, rank=6, drawn_only=True)
 def depth(results: Results) -> Exhibit:
     caption = "Each layer adds a term to the NTK, and makes the inputs look more alike, or less, to the next."
     return with_its_limit(results, "lambda_min", "depth", caption)
@@ -39,7 +39,7 @@ def _crowding(results: Results) -> Results | None:
     return part if part and part.along(name, "m") and len(part.labels("m", name)) > 2 else None
 
 
-@figure("How λ_min falls as inputs crowd", when=_crowding, rank=7)
+@figure("How λ_min falls as inputs crowd", when=_crowding, rank=7, drawn_only=True)
 def separation(results: Results) -> Exhibit | None:
     """For the model of Karhadkar, Murray and Montúfar (2024): ReLU's whole NTK at depth 1, without a bias."""
     part = _crowding(results)

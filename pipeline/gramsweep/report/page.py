@@ -104,12 +104,14 @@ def _facts(results: Results) -> dict[str, Any]:
     settings = {axis: _labels(results, axis) for axis in (*results.grid.labels, *results.grid.derived)}
     settings["trials"] = str(results.dataset.sizes["trial"])
     settings |= {key: str(dataset.attrs[key]) for key in ("seed", "delta", "subgradient") if key in dataset.attrs}
-    facts: dict[str, Any] = {"settings": settings, "cells": None, "reference": []}
+    facts: dict[str, Any] = {"settings": settings, "cells": None, "reference": [], "networks": results.networks}
+    facts["has_drawn"] = len(results.networks) < results["distribution"].size
     if "status" in dataset:
         facts["cells"] = [int((dataset["status"] == code).sum()) for code in (DONE, PENDING, FAILED)]
     if "limit_kernel" in dataset.coords:
         roles, names = xr.broadcast(dataset["limit_kernel"], dataset["distribution"])
-        facts["reference"] = pd.unique(names.values[roles.values == "reference"]).tolist()
+        references = pd.unique(names.values[roles.values == "reference"]).tolist()
+        facts["reference"] = [name for name in references if name not in results.networks]
     return facts
 
 

@@ -77,6 +77,7 @@ def own_variable(results: Results, name: str) -> Exhibit | None:
 def _followed(results: Results) -> Iterator[tuple[str, str]]:
     """Variables, each with a parameter that changes it, less the pairs that have a figure already."""
     drawn = {("lambda_min", main_axis(results)), *((name, _own_axis(results, name)) for name in results.own)}
+    drawn.add(("deviation", results.dimension("deviation", "n")))
     for parameter in results.grid.parameters:
         changed = [name for name in results.scalars if results.along(name, parameter)]
         chosen = [name for name in changed if name in (*_FOLLOWED, *results.own)] or headline(changed)[:1]

@@ -36,7 +36,7 @@ def _has_plane(results: Results) -> bool:
     )
 
 
-@figure("Phase diagram", when=_has_plane, rank=5)
+@figure("Phase diagram", when=_has_plane, rank=5, drawn_only=True)
 def phase(results: Results) -> Exhibit:
     numbers = results.spread("lambda_min")
     ms, ns = (np.unique(numbers[axis]) for axis in "mn")

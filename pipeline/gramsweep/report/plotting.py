@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 
 from .. import expressions
 from ..errors import InputError, unknown
+from ..store.layout import DONE
 from .bands import power_laws
 from .curves import draw_curves
 from .lettering import AXIS_LABELS, keep_plain
@@ -74,6 +75,7 @@ def plot(
         raise InputError(f"a power law needs numbers, and x={x!r} holds names. Leave out fit.")
     _refuse_loose_dimensions(y, heights, keys)
 
+    _warn_of_void_trials(y, heights, dataset)
     numbers, dimensions = _points(heights, keys)
     numbers = _placeable(numbers, x, ax)
     if not numbers["trials"].any():
@@ -167,6 +169,14 @@ def _refuse_loose_dimensions(y: str, heights: xr.DataArray, keys: dict[str, xr.D
             f"{y!r} has {counts}, on which none of x, hue and col depends."
             f" Select one, as in {_selection(heights, loose)}{f', or give {free}' if free else ''}."
         )
+
+
+def _warn_of_void_trials(y: str, heights: xr.DataArray, dataset: xr.Dataset) -> None:
+    """A median of only some trials may mislead, as that of a condition number does where the others are singular."""
+    if "trial" in heights.dims and "status" in dataset and {*heights.dims} == {*dataset["status"].dims}:
+        is_void = heights.isnull() & (dataset["status"] == DONE)
+        if count := int((is_void.any("trial") & heights.notnull().any("trial")).sum()):
+            warnings.warn(f"{y!r} is NaN in some trials at {count:,} points, which show the others.", stacklevel=3)
 
 
 def _points(heights: xr.DataArray, keys: dict[str, xr.DataArray]) -> tuple[pd.DataFrame, dict[str, str]]:

@@ -34,25 +34,30 @@ class Entry:
     rank: int
     function: Maker
     subject: tuple[str, ...] = ()  # the function's further arguments
+    drawn_only: bool = False
 
     def make(self, results: Results) -> Exhibit | None:
         """The exhibit, or None if it does not apply to these results."""
-        return self.function(results, *self.subject) if self.when(results) else None
+        part = results.of_drawn_networks() if self.drawn_only else results
+        return self.function(part, *self.subject) if part and self.when(part) else None
 
 
 _ENTRIES: dict[str, Entry] = {}
 _SERIES: dict[str, Entry] = {}
 
 
-def figure(title: str, *, when: Callable[[Results], object], rank: int = 50) -> Callable[[Maker], Maker]:
+def figure(
+    title: str, *, when: Callable[[Results], object], rank: int = 50, drawn_only: bool = False
+) -> Callable[[Maker], Maker]:
     """Register a function under its own name, which its files take too.
 
     It is called if `when(results)` is true, and may still return None if it finds nothing to show.
     The page is in order of `rank`; comparisons with the paper have rank 0.
+    With `drawn_only` it is not given users' own networks, which have no width, depth or limit to be drawn against.
     """
 
     def register(function: Maker) -> Maker:
-        _ENTRIES[function.__name__] = Entry(function.__name__, title, when, rank, function)
+        _ENTRIES[function.__name__] = Entry(function.__name__, title, when, rank, function, drawn_only=drawn_only)
         return function
 
     return register

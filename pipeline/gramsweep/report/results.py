@@ -132,6 +132,15 @@ class Results:
         named = self.record("files")
         return [name for name in self.grid.labels.get("inputs", []) if name == "file" or f"datasets.{name}" in named]
 
+    @property
+    def networks(self) -> list[str]:
+        """The distributions that are users' own networks."""
+        records = self.record("distributions")
+        return [name for name in self["distribution"].values.tolist() if "network" in records.get(name, {})]
+
+    def of_drawn_networks(self) -> "Results | None":
+        return self.where(~self["distribution"].isin(self.networks)) if self.networks else self
+
     def has(self, *names: str) -> bool:
         """Whether each of these variables has a value somewhere."""
         for name in set(names) - self._filled.keys():
@@ -217,7 +226,7 @@ class Results:
         }
         if settings.get("inputs") == "file":
             settings["inputs"] = self.files
-        wanted = xr.DataArray(True)
+        wanted = ~self["distribution"].isin(self.networks)
         for axis, labels in settings.items():
             wanted = wanted & self[axis].isin(labels)
         return self.where(wanted, *variables)

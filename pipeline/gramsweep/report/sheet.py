@@ -1,5 +1,6 @@
 """Laying out a figure's panels, titles and legends. Lengths follow the user's font, and are in inches."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -142,8 +143,13 @@ class Sheet:
 
     def _finish_borrowed(self) -> float:
         (ax,) = self.axes
-        earlier = {str(artist.get_label()): artist for artist in ax.get_legend_handles_labels()[0]}
-        if len(keys := earlier | self._keys | self._last_keys) > 1 or self._keys or self._last_keys:
+        keys: Keys = {}
+        for artist in ax.get_legend_handles_labels()[0]:  # earlier curves, and these. Some may have the same words
+            text = str(artist.get_label())
+            choices = itertools.chain([text], (f"{text} ({i})" for i in itertools.count(2)))
+            keys[next(words for words in choices if words not in keys)] = artist
+        keys |= {text: artist for text, artist in (self._keys | self._last_keys).items() if text not in keys}
+        if len(keys) > 1 or self._keys or self._last_keys:
             _legend(ax, keys)
         return ax.bbox.height / self.figure.dpi
 

@@ -35,7 +35,8 @@ def steps(d: int, m: int, degree: int) -> pd.DataFrame:
 def _width_axis(results: Results, name: str) -> str | None:
     """The dimension that changes n and no other axis, so that its spectra can share a panel with one G."""
     dimension = results.grid.dimension("n")
-    return dimension if name == "eigenvalues" and results.grid.moved_by(dimension) == ["n"] else None
+    has_widths = name == "eigenvalues" and dimension in results[name].dims
+    return dimension if has_widths and results.grid.moved_by(dimension) == ["n"] else None
 
 
 def _few(results: Results, names: list[str], widths: str | None) -> tuple[list[xr.DataArray], str]:
@@ -80,6 +81,7 @@ def spectrum(results: Results) -> Exhibit:
         if len(part := rows[rows["variable"] == "eigenvalues_limit"]):
             panels.key("G", band(ax, _sparse(part), "eigen_index", **thin_line(color=ink(), marker=".")))
         is_sphere = "inputs" in rows and rows["inputs"].iloc[0] == "sphere" and has_papers_spectrum(rows)
+        is_sphere = is_sphere and rows["distribution"].iloc[0] not in results.networks
         here = {axis: int(rows[axis].iloc[0]) for axis in ("degree", "d", "m")}
         if is_sphere:
             table, index = steps(**here), np.arange(1, here["m"] + 1)

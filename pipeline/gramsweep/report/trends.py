@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import pandas as pd
+
 from .claims import claims
 from .curves import curves, with_slopes
 from .lettering import AXIS_LABELS
@@ -14,6 +16,10 @@ _RHO = "rho", "rho_l2", "rho_cross", "rho_linf", "rho_diagonal"
 _HALF = "With all else fixed, independent uniform weights give a slope near −½."
 
 
+def _spread_along(x: pd.Series) -> str:
+    return BARS if isinstance(x.iloc[0], str) else BAND
+
+
 def with_its_limit(results: Results, name: str, x: str, caption: str = "", **options: Any) -> Exhibit:
     """A variable of G_n against x, with its twin for G dashed; or either alone. `options` are for `curves`."""
     own = results.own  # they have no twins, whatever their names
@@ -23,8 +29,7 @@ def with_its_limit(results: Results, name: str, x: str, caption: str = "", **opt
     options.setdefault("log", suits_log(numbers["median"], 4))
     panels = curves(numbers, x, names, limit=limit, **options)
     drawn = panels.finish(AXIS_LABELS[x], names[variables[0]])
-    spread = BARS if isinstance(numbers[x].iloc[0], str) else BAND
-    return Exhibit(numbers, f"{caption} {spread}{panels.note}".strip(), drawn)
+    return Exhibit(numbers, f"{caption} {_spread_along(numbers[x])}{panels.note}".strip(), drawn)
 
 
 def _bounds(results: Results, target: str) -> list[str]:
@@ -42,7 +47,7 @@ def _trend(
     numbers = results.spread(*variables, keep=x)
     numbers = with_slopes(numbers, x) if slopes else numbers
     panels = curves(numbers, x, {variable: results.long_name(variable) for variable in variables}, limit=limit)
-    caption += f" {BAND}"
+    caption += f" {_spread_along(numbers[x])}"
     caption += " Dotted lines are least-squares fits to the logarithms of the medians." * slopes
     caption += " A bound is drawn where it applies and is positive." * bool(bounds)
     return Exhibit(numbers, caption + panels.note, panels.finish(AXIS_LABELS[x], results.long_name(name)))
@@ -67,13 +72,13 @@ def _limit_varies(results: Results) -> bool:
     return any(len(results.labels(axis, "lambda_min_limit")) >= least for axis in axes)
 
 
-@figure("The smallest eigenvalue at infinite width", when=_limit_varies, rank=28)
+@figure("The smallest eigenvalue at infinite width", when=_limit_varies, rank=28, drawn_only=True)
 def lambda_min_limit(results: Results) -> Exhibit:
     x = results.dimension("lambda_min_limit", *_OF_LIMIT)
     return _trend(results, "lambda_min_limit", x, "λ_min(G) depends on how close together the inputs lie.")
 
 
-@figure("Deviation from the limit", when=lambda r: r.along("deviation", "n"), rank=30)
+@figure("Deviation from the limit", when=lambda r: r.along("deviation", "n"), rank=30, drawn_only=True)
 def deviation(results: Results) -> Exhibit:
     return _trend(results, "deviation", "n", _HALF, slopes=True)
 
