@@ -124,3 +124,21 @@ def test_a_git_lfs_pointer_is_mended(monkeypatch):
         read_rows("clone/X.npy")
     subprocess.run(re.search("`(.*)`", str(refusal.value))[1].split(), cwd="clone", check=True)
     assert np.array_equal(read_rows("clone/X.npy"), X)
+
+
+MISREAD = {
+    "abbreviated rows": (str(np.ones((2000, 4))), "in place of some numbers"),
+    "abbreviated columns": (repr(np.ones((4, 2000))), "in place of some numbers"),
+    "images": (json.dumps(X.reshape(5, 10, 3).tolist()), "nested"),
+    "features and targets": ("".join(f"{[row, [0, 1, 0]]}\n" for row in X[:, :3].tolist()), "nested"),
+    "two lists on a line": ("".join(f"{row} [0, 1, 0]\n" for row in X[:, :3].tolist()), "nested"),
+}
+
+
+@pytest.mark.parametrize("form", MISREAD)
+def test_no_line_is_offered_that_would_write_another_matrix(form):
+    text, cause = MISREAD[form]
+    Path("t.txt").write_text(text)
+    with pytest.raises(InputError, match=cause) as refusal:
+        read_rows("t.txt")
+    assert "run this" not in str(refusal.value)

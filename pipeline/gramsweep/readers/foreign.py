@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NoReturn
 
 from .picking import Request
@@ -54,6 +55,25 @@ def refuse_known_text(lines: Sequence[str], request: Request) -> None:
         remedy = request.remedy(_CONVERT_LIBSVM, ".npy")
         raise ValueError(f"it is in LIBSVM's format: a label, then index:value for each feature. {remedy}")
     if any(map(_BRACKETED_ROW.match, head[:2])):  # the first may be a title
-        raise ValueError(f"its rows are in brackets, [ and ]. {request.remedy(_CONVERT_BRACKETS, '.npy')}")
+        _refuse_brackets("".join(line for line in lines if not line.startswith("#")), request)
     if head and head[0].startswith("{"):
         raise ValueError("it looks like JSON. Save the numbers as .npy, .csv or Parquet.")
+
+
+def _refuse_brackets(text: str, request: Request) -> NoReturn:
+    """The conversion makes a row of each innermost list, so it is offered only where that gives the whole matrix."""
+    text = text[text.index("[") :]
+    if "..." in text or "…" in text:
+        raise ValueError(
+            "its rows are in brackets, and were printed with '...' in place of some numbers. Save the array itself"
+            " with numpy.save."
+        )
+    depths = list(accumulate(1 if mark == "[" else -1 for mark in re.findall(r"[][]", text)))
+    is_one_matrix = max(depths) == 2 and 0 not in depths[:-1]
+    is_list_per_line = max(depths) == 1 and not re.search(r"\][^]\n]*\[", text)
+    if not (is_one_matrix or is_list_per_line):
+        raise ValueError(
+            "its rows are in brackets, and are nested: each holds several lists, which could be parts of an image, or"
+            " features and targets. Save the features with numpy.save, one item per row."
+        )
+    raise ValueError(f"its rows are in brackets, [ and ]. {request.remedy(_CONVERT_BRACKETS, '.npy')}")
