@@ -154,3 +154,19 @@ def test_a_mistyped_key_gets_the_nearest_of_many():
         assert "Did you mean 'model.layer87.weight' (60, 5)?" in refusal(read_rows, "w.npz", key)
     pd.DataFrame(np.ones((2, 100))).add_prefix("pixel").to_csv("t.csv")
     assert "Did you mean 'pixel87'?" in refusal(read_rows, "t.csv", "pixel0:pixle87")
+
+
+@pytest.mark.parametrize("top", ["60,4", "60,4,,,\na,b,c,d,t"])
+def test_a_target_that_the_counts_leave_out_is_refused_with_both_keys(top):
+    np.savetxt("t.csv", FLOATS, delimiter=",", header=top, comments="")
+    assert "looks like a target, as line 1 counts 4 features" in refusal(read_rows, "t.csv")
+    without, with_it = follow_keys("t.csv")
+    assert np.array_equal(without, FLOATS[:, :4])
+    assert np.array_equal(with_it, FLOATS)
+
+
+def test_counts_cast_no_doubt_on_a_feature():
+    np.savetxt("t.txt", FLOATS, header="60 5", comments="")
+    assert np.array_equal(read_rows("t.txt"), FLOATS)
+    np.savetxt("t.txt", np.c_[np.arange(M) * 7, FLOATS], ["%d"] + ["%.18e"] * 5, header="60 5", comments="")
+    assert np.array_equal(follow_keys("t.txt")[0], FLOATS)

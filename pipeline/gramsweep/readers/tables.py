@@ -42,6 +42,7 @@ class Table:
     sample: Callable[[int], list[str]]  # a column's fields, in the rows of `spread`
     load: Callable[[list[int]], Loaded]
     labels: Sequence[object] | None = None  # a DataFrame's own names, in which its remedies are worded
+    doubts: Mapping[int, str] | None = None  # columns of numbers that the file itself says are not features
 
 
 def spread(rows: int) -> slice:
@@ -75,6 +76,7 @@ def read_table(table: Table, request: Request) -> Found:
         starts = np.cumsum([0, *widths[:-1]]).tolist()
         single = {at: j for at, j, width in zip(starts, numeric, widths, strict=True) if width == 1}
         doubts = {single[at]: why for at, why in suspects(values, {at: names[j] for at, j in single.items()}).items()}
+        doubts |= {j: why for j, why in (table.doubts or {}).items() if j in numeric}
     if faults := text | doubts:
         clear = [j for j in numeric if j not in doubts]
         is_enough = request.targets or values.shape[1] - len(doubts) >= 2

@@ -7,7 +7,7 @@ from itertools import chain
 
 import numpy as np
 
-from .fields import LIST
+from .fields import LIST, WHOLE
 from .foreign import refuse_known_text
 from .layout import Layout, Record, fields_of, layout_of
 from .picking import Found, Request
@@ -45,7 +45,22 @@ def _table(lines: list[str], layout: Layout) -> Table:
     text = set(range(len(layout.names))) - layout.numeric - layout.lists
     # pandas and R write row labels under an empty name.
     index = layout.margins + [0] * (layout.names[0] == "")
-    return Table(layout.names, text, index, sample, lambda chosen: _load(lines, layout, chosen))
+    return Table(
+        layout.names, text, index, sample, lambda chosen: _load(lines, layout, chosen), doubts=_uncounted(layout)
+    )
+
+
+def _uncounted(layout: Layout) -> dict[int, str]:
+    """The column of numbers, if any, that the line of counts does not count as a feature."""
+    counts, width = layout.counts, len(layout.names)
+    if not counts or not int(counts.fields[1]) + 1 == len(layout.numeric) == width:
+        return {}
+    why = f"as line {counts.line} counts {width - 1:,} features and there are {width:,} columns"
+    # scikit-learn puts the target last. word2vec's layout, with spaces, puts the word first, and it may be a number.
+    words = [row.fields[0] for row in layout.rows]
+    if layout.delimiter == " " and all(map(WHOLE.fullmatch, words)) and len(set(words)) == len(words):
+        return {0: f"looks like an index, {why}"}
+    return {width - 1: f"looks like a target, {why}"}
 
 
 def _load(lines: list[str], layout: Layout, chosen: list[int]) -> Loaded:
