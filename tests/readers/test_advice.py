@@ -170,3 +170,20 @@ def test_counts_cast_no_doubt_on_a_feature():
     assert np.array_equal(read_rows("t.txt"), FLOATS)
     np.savetxt("t.txt", np.c_[np.arange(M) * 7, FLOATS], ["%d"] + ["%.18e"] * 5, header="60 5", comments="")
     assert np.array_equal(follow_keys("t.txt")[0], FLOATS)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "[np.float64(0.1), np.float64(-2e-05)]",
+        "tensor([0.1000, 0.2000])",
+        "tensor([[0.1, ..., 0.2]], device='cuda:0', grad_fn=<AddBackward0>)",
+        "array([0.1, 0.2], dtype=float32)",
+        "(np.float32(0.1), np.float32(0.2))",
+    ],
+)
+def test_no_advice_drops_a_column_of_printed_arrays(cell):
+    frame = pd.DataFrame(FLOATS).add_prefix("x").assign(emb=cell)
+    frame.to_csv("t.csv", index=False)
+    for message in refusal(read_rows, "t.csv"), refusal(as_rows, frame, "X"):
+        assert re.fullmatch(r"column 'emb' .* looks like a feature, .*\.tolist\(\) gives\.", message)

@@ -16,10 +16,25 @@ _DRESSED_NUMBER = re.compile(
       | true | false""",
     re.IGNORECASE | re.VERBOSE,
 )
+_BRACKETED = re.compile(r"[\w.(]*[\[(].*[\])]", re.DOTALL)
+_WRAPPING = re.compile(r"\b\w+=(\([^()]*\)|[^,)]*)|\b[a-z][\w.]*\(|\.\.\.|[][(),;…]", re.IGNORECASE)
+
+
+def is_printed_array(field: str) -> bool:
+    """Whether it is a list in any of Python's spellings, such as `[np.float64(0.1), …]` or `tensor([0.1, …])`."""
+    if not ("[" in field or "," in field) or not _BRACKETED.fullmatch(field):
+        return False
+    items = _WRAPPING.sub(" ", field).split()
+    return bool(items) and all(map(NUMBER.fullmatch, items))
 
 
 def are_mostly_numbers(fields: Iterable[str]) -> bool:
     """Whether a column is a feature that was saved badly, and so must not be left out like a column of names."""
     given = [field for field in fields if not _MISSING.fullmatch(field)]
-    numbers = [f for f in given if LIST.fullmatch(f) or (_DRESSED_NUMBER.fullmatch(f) and not _DATE_OR_TIME.match(f))]
-    return 2 * len(numbers) > len(given)
+    return 2 * sum(map(_holds_numbers, given)) > len(given)
+
+
+def _holds_numbers(field: str) -> bool:
+    if LIST.fullmatch(field) or is_printed_array(field):
+        return True
+    return bool(_DRESSED_NUMBER.fullmatch(field)) and not _DATE_OR_TIME.match(field)

@@ -11,7 +11,7 @@ import numpy as np
 from ..devices.constants import EPS
 from ..errors import InputError
 from .dtypes import precision_of
-from .fields import NUMBER, are_mostly_numbers
+from .fields import NUMBER, are_mostly_numbers, is_printed_array
 from .picking import Found, Request, listed, spans
 from .suspects import by_name, suspects
 
@@ -99,9 +99,10 @@ def _text_fault(table: Table, j: int, request: Request) -> str:
         return "holds blanks, not numbers"
     example = reprlib.repr(next((field for field in fields if not NUMBER.fullmatch(field)), fields[0]))
     if are_mostly_numbers(fields) and not by_name(table.names[j]):
+        form = "lists of plain numbers, as .tolist() gives" if any(map(is_printed_array, fields)) else "plain numbers"
         raise InputError(
             f"column {table.names[j]!r} of {request.path} looks like a feature, but holds text such as {example}."
-            " Turn its values into plain numbers."
+            f" Turn its values into {form}."
         )
     return f"holds text such as {example}, not numbers"
 
