@@ -123,3 +123,20 @@ def test_precision_is_that_of_the_coarsest_type():
         assert precision_of(np.ones((2, 2), kind)) == 2.0**-bits
     assert precision_of(FRAME.astype({"b": "Float32"}).assign(kind="cat")) == 2.0**-23
     assert precision_of(X.tolist()) == 2.0**-52
+
+
+HOLDERS = {
+    "a list of rows": list,
+    "lists of scalars": lambda rows: [list(row) for row in rows],
+    "a Series of rows": lambda rows: pd.Series(list(rows)),
+    "an Arrow table": lambda rows: pa.table({"a": rows[:, 0], "b": rows[:, 1]}),
+    "an Arrow table of lists": lambda rows: pa.table({"emb": list(rows)}),
+    "a column of rows": lambda rows: pd.DataFrame({"a": X[:, 0], "emb": list(rows)}),
+    "a column of Arrow's lists": lambda rows: pa.table({"emb": list(rows)}).to_pandas(types_mapper=pd.ArrowDtype),
+}
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_precision_is_found_inside_lists_and_tables(holder, dtype):
+    assert precision_of(HOLDERS[holder](X.astype(dtype))) == np.finfo(dtype).eps

@@ -17,15 +17,33 @@ def widened(array: np.ndarray) -> np.ndarray:
 def precision_of(rows: Any) -> float:
     """The relative rounding of the type that holds `rows`, which is its eps; and float64's at the finest.
 
-    Ask before `as_rows` widens them. A DataFrame has that of its coarsest column.
+    Ask before `as_rows` widens them. A table or a list has that of its coarsest part.
 
     >>> precision_of(np.ones((2, 2), np.float16)) == 2.0**-10
     True
     """
-    dtypes = (
-        set(rows.dtypes) if hasattr(rows, "dtypes") and hasattr(rows, "columns") else [getattr(rows, "dtype", None)]
-    )
-    return max([EPS, *map(_eps, dtypes)])
+    return max([EPS, *map(_eps, _dtypes(rows))])
+
+
+def _dtypes(values: Any) -> set[Any]:
+    """Every type of number in it. Lists and columns of objects have none of their own, so their items are asked."""
+    if hasattr(values, "to_pandas") and not isinstance(getattr(values, "dtype", None), np.dtype):  # Arrow and Polars
+        values = values.to_pandas()
+    if hasattr(values, "dtypes") and hasattr(values, "iloc") and values.ndim == 2:
+        dtypes = list(values.dtypes)
+        return set(dtypes).union(*(_dtypes(values.iloc[:, j]) for j, dtype in enumerate(dtypes) if dtype.kind == "O"))
+    if isinstance(values, list | tuple):
+        if set(map(type, values)) <= {float, int, str}:  # the usual case, at speed
+            return set()
+        return set().union(*map(_dtypes, values))
+    dtype = getattr(values, "dtype", None)
+    if (arrow := getattr(dtype, "pyarrow_dtype", None)) is not None:  # whose items come out as Python's floats
+        while hasattr(arrow, "value_type"):
+            arrow = arrow.value_type
+        return {{"halffloat": np.dtype("float16"), "float": np.dtype("float32")}.get(str(arrow))}
+    if getattr(dtype, "kind", None) == "O":
+        return _dtypes(np.asarray(values).ravel().tolist())
+    return {dtype}
 
 
 def _eps(dtype: Any) -> float:
