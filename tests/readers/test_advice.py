@@ -187,3 +187,18 @@ def test_no_advice_drops_a_column_of_printed_arrays(cell):
     frame.to_csv("t.csv", index=False)
     for message in refusal(read_rows, "t.csv"), refusal(as_rows, frame, "X"):
         assert re.fullmatch(r"column 'emb' .* looks like a feature, .*\.tolist\(\) gives\.", message)
+
+
+@pytest.mark.parametrize("length", [8, 30, 1000])
+@pytest.mark.parametrize("delimiter", ",\t;")
+@pytest.mark.parametrize("order", [["text", "emb"], ["emb", "text"]])
+def test_arrays_that_numpy_wrapped_are_read(length, delimiter, order):
+    rows = np.random.default_rng(1).normal(size=(12, length))
+    pd.DataFrame({"text": "a cat", "emb": list(rows)})[order].to_csv("t.csv", sep=delimiter, index=False)
+    (followed,) = follow_keys("t.csv")
+    assert np.allclose(followed, rows, atol=1e-7)
+
+
+def test_wrapped_tensors_are_named():
+    pd.DataFrame({"text": "cat", "emb": [repr(row) for row in np.tile(FLOATS, 6)]}).to_csv("t.csv", index=False)
+    assert re.match("column 'emb' .* looks like a feature", refusal(read_rows, "t.csv"))

@@ -7,10 +7,11 @@ from itertools import islice, pairwise
 from statistics import mode
 from typing import NamedTuple, NoReturn
 
-from .fields import LIST, NUMBER, WHOLE
+from .fields import LIST, NUMBER, WHOLE, is_printed_array
 
 _HEAD = 200  # lines
 _DELIMITERS = "\t;|, "  # a comma may be a decimal mark, and a space mere padding, so they come last
+_OPEN_ARRAY = re.compile(r'"[\w.(]*\[[\s\[]*[-+]?\.?\d[^"]*$')
 
 
 class Record(NamedTuple):
@@ -95,7 +96,8 @@ def _records(lines: Sequence[str], delimiter: str) -> Iterator[Record]:
     reader, read = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 0
     try:
         for fields in reader:
-            if reader.line_num > read + 1 and _takes_in_rows(lines[read], lines[read + 1], delimiter, len(fields)):
+            runs_on = reader.line_num > read + 1 and not all(is_printed_array(f) for f in fields if "\n" in f)
+            if runs_on and _takes_in_rows(lines[read], lines[read + 1], delimiter, len(fields)):
                 raise ValueError(f'line {read + 1} opens a quote (") that takes in the rows below. Close or remove it.')
             read = reader.line_num
             # In a file of one column, pandas writes a missing value as "".
@@ -110,13 +112,29 @@ def fields_of(line: str, delimiter: str) -> list[str]:
     return next((record.fields for record in _records([line], delimiter)), [])
 
 
+def all_rows(lines: Sequence[str], layout: Layout) -> list[list[str]]:
+    """Every row, split afresh."""
+    return [record.fields for record in _records(lines, layout.delimiter) if record.line >= layout.rows[0].line]
+
+
+def _unwrapped(lines: Sequence[str]) -> Iterator[str]:
+    """The lines, but with each quoted array that NumPy wrapped cut down to its first and last, as one line."""
+    remaining = iter(lines)
+    for line in remaining:
+        while line.count('"') % 2 and _OPEN_ARRAY.search(line):
+            if (end := next((later for later in remaining if '"' in later), None)) is None:
+                break
+            line += end
+        yield line
+
+
 def _body(head: list[Record]) -> list[Record]:
     """Lines that are surely past any title and header."""
     return head[len(head) // 2 :]
 
 
 def _delimiter(lines: Sequence[str]) -> str:
-    sample = list(islice(filter(str.strip, lines), _HEAD))
+    sample = list(islice(filter(str.strip, _unwrapped(lines)), _HEAD))
     sample = [re.sub(r'"[^"]*"', "x", line).strip() for line in sample[len(sample) // 2 :]]
     return next((mark for mark in _DELIMITERS if 2 * sum(mark in line for line in sample) > len(sample)), ",")
 

@@ -7,9 +7,9 @@ from itertools import chain
 
 import numpy as np
 
-from .fields import LIST, WHOLE
+from .fields import LIST, WHOLE, is_printed_array
 from .foreign import refuse_known_text
-from .layout import Layout, Record, fields_of, layout_of
+from .layout import Layout, Record, all_rows, fields_of, layout_of
 from .picking import Found, Request
 from .tables import Loaded, Table, read_table, spread
 
@@ -35,6 +35,9 @@ def delimited(data: bytes, request: Request) -> Found:
 def _table(lines: list[str], layout: Layout) -> Table:
     @cache
     def sampled_rows() -> list[list[str]]:
+        if any("\n" in field and is_printed_array(field) for row in layout.rows for field in row.fields):
+            rows = all_rows(lines, layout)  # most lines are then the middle of an array
+            return rows[spread(len(rows))]
         below = lines[layout.rows[0].line - 1 :] if layout.rows else []
         # One at a time, since a quote may run on into a line that is skipped.
         return [fields_of(line, layout.delimiter) for line in below[spread(len(below))]]
@@ -70,7 +73,8 @@ def _load(lines: list[str], layout: Layout, chosen: list[int]) -> Loaded:
     widths = [_first_length(rows, j) if j in lists else 1 for j in chosen]
     is_plain = len(rows) >= _LONG and not margins and not has_lists
 
-    values, count, width = np.empty((len(lines), sum(widths))), 0, len(names)
+    most = sum("[" in line for line in lines) if has_lists else len(lines)  # a list may take hundreds of lines
+    values, count, width = np.empty((most, sum(widths))), 0, len(names)
     for record in chain(rows, rest):
         if is_plain and record is rows[-1]:
             tail = lines[rows[-2].line :]
