@@ -202,3 +202,10 @@ def test_arrays_that_numpy_wrapped_are_read(length, delimiter, order):
 def test_wrapped_tensors_are_named():
     pd.DataFrame({"text": "cat", "emb": [repr(row) for row in np.tile(FLOATS, 6)]}).to_csv("t.csv", index=False)
     assert re.match("column 'emb' .* looks like a feature", refusal(read_rows, "t.csv"))
+
+
+@pytest.mark.parametrize("form", ["{:04}.jpg", "1{:03}_at", "1{:03}_s_at", "v1.{}", "NM_{:06}.4"])
+def test_names_with_digits_may_be_left_out(form):
+    frame = pd.DataFrame(FLOATS).add_prefix("x").assign(name=[form.format(n) for n in range(M)])
+    for (without,) in ways_to_follow(frame):
+        assert np.array_equal(without, FLOATS)

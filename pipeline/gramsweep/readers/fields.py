@@ -16,6 +16,13 @@ _DRESSED_NUMBER = re.compile(
       | true | false""",
     re.IGNORECASE | re.VERBOSE,
 )
+_NAME = re.compile(
+    r""".*\d\.[a-z]{2,5}           # 0000.jpg
+      | \w*\d_[a-z_]+             # 1000_at
+      | (v|ver|rev)[. ]?\d[\d.]*  # v1.0
+      | [a-z]+_\d[\d.]*           # NM_000014.4""",
+    re.IGNORECASE | re.VERBOSE,
+)
 _BRACKETED = re.compile(r"[\w.(]*[\[(].*[\])]", re.DOTALL)
 _WRAPPING = re.compile(r"\b\w+=(\([^()]*\)|[^,)]*)|\b[a-z][\w.]*\(|\.\.\.|[][(),;…]", re.IGNORECASE)
 
@@ -37,4 +44,4 @@ def are_mostly_numbers(fields: Iterable[str]) -> bool:
 def _holds_numbers(field: str) -> bool:
     if LIST.fullmatch(field) or is_printed_array(field):
         return True
-    return bool(_DRESSED_NUMBER.fullmatch(field)) and not _DATE_OR_TIME.match(field)
+    return bool(_DRESSED_NUMBER.fullmatch(field)) and not (_DATE_OR_TIME.match(field) or _NAME.fullmatch(field))
