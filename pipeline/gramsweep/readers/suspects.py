@@ -80,7 +80,8 @@ def _stands_out(column: np.ndarray, sampled: np.ndarray, neighbour: np.ndarray, 
     """Whether whole numbers differ in range or spread from the others. `sampled` has the same rows as `others`."""
     low, high = others.min(), others.max()
     if not _is_whole(others).all():
-        are_scaled_pixels = low >= 0 and high <= 1 and column.max() <= 1
+        darkest = 0 if low >= 0 else -1  # pixels are scaled to [0, 1] or to [-1, 1]
+        are_scaled_pixels = min(low, column.min()) >= darkest and max(high, column.max()) <= 1
         return not (are_scaled_pixels and _is_corner(column, neighbour, others))
     if _is_corner(column, neighbour, others) or _are_alike(column, neighbour):
         return False
