@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from gramsweep import InputError
@@ -211,3 +212,11 @@ def test_names_with_digits_may_be_left_out(form):
     frame = pd.DataFrame(FLOATS).add_prefix("x").assign(name=[form.format(n) for n in range(M)])
     for (without,) in ways_to_follow(frame):
         assert np.array_equal(without, FLOATS)
+
+
+def test_the_calls_suggested_for_an_arrow_table_work():
+    table = pa.Table.from_pandas(pd.DataFrame(FLOATS).add_prefix("x").assign(label=DIGIT))
+    without, with_it = follow_calls(table)
+    assert np.array_equal(without, FLOATS)
+    assert np.array_equal(with_it, np.c_[FLOATS, DIGIT])
+    assert "Call .to_pandas(), pick" in refusal(as_targets, table, "y")

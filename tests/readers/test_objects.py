@@ -92,7 +92,7 @@ def test_pandas_missing_values_are_refused():
 @pytest.mark.parametrize("check", [as_array, as_rows, flat_rows])
 @pytest.mark.parametrize("table", [FRAME.reset_index(), pa.table(FRAME.reset_index())], ids=["pandas", "Arrow"])
 def test_a_table_with_an_id_is_refused(check, table):
-    with pytest.raises(InputError, match=r"column 'id' of X looks like an index.* \.drop\(columns=\['id'\]\)"):
+    with pytest.raises(InputError, match=r"column 'id' of X looks like an index.*\.drop\(columns=\['id'\]\)"):
         check(table, "X")
 
 

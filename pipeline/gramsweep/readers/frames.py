@@ -9,7 +9,7 @@ from .picking import Request
 from .tables import Loaded, Table, read_table, spread
 
 
-def of_frame(frame: Any, name: str, targets: bool) -> np.ndarray:
+def of_frame(frame: Any, name: str, targets: bool, to_frame: str = "") -> np.ndarray:
     """A DataFrame's numbers. Its index is dropped, and a column of equally long lists is spread out."""
     if frame.empty:
         return np.empty(frame.shape)
@@ -30,7 +30,7 @@ def of_frame(frame: Any, name: str, targets: bool) -> np.ndarray:
             return Loaded(frame.iloc[:, chosen].to_numpy(common), [1] * len(chosen))
         return Loaded.of([blocks[j] if j in blocks else frame.iloc[:, [j]].to_numpy() for j in chosen])
 
-    table = Table(names, others.keys() - blocks.keys(), (), sample, load, labels=frame.columns.tolist())
+    table = Table(names, others.keys() - blocks.keys(), (), sample, load, frame.columns.tolist(), to_frame)
     return read_table(table, Request(name, targets=targets)).values
 
 

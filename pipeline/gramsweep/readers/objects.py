@@ -25,7 +25,7 @@ def to_numpy(values: Any, name: str, targets: bool = False) -> np.ndarray:
     if _is_sparse(values):
         return dense(values, name)
     if hasattr(values, "to_pandas") and hasattr(values, "columns"):  # the tables of Arrow and Polars
-        values = values.to_pandas()
+        return of_frame(values.to_pandas(), name, targets, ".to_pandas()")
     if _is_a(values, "pandas", "DataFrame"):
         return of_frame(values, name, targets)
     if _is_a(values, "pandas", "Series"):

@@ -42,6 +42,7 @@ class Table:
     sample: Callable[[int], list[str]]  # a column's fields, in the rows of `spread`
     load: Callable[[list[int]], Loaded]
     labels: Sequence[object] | None = None  # a DataFrame's own names, in which its remedies are worded
+    to_frame: str = ""  # the call that makes a DataFrame of it, with which those remedies start
     doubts: Mapping[int, str] | None = None  # columns of numbers that the file itself says are not features
 
 
@@ -63,7 +64,8 @@ def read_table(table: Table, request: Request) -> Found:
     if request.key is None and request.targets and len(chosen) > 1 and numeric:
         how = "Give those that hold the targets as the key"
         if table.labels is not None:
-            how = "Pick those that hold the targets, and call .to_numpy() on them"
+            first = f"Call {table.to_frame}, pick" if table.to_frame else "Pick"
+            how = f"{first} those that hold the targets, and call .to_numpy() on them"
         raise InputError(f"{request.path} has several columns. {how}: {listed([repr(names[j]) for j in numeric])}.")
 
     text = {j: _text_fault(table, j, request) for j in chosen if j in table.text}
@@ -119,7 +121,7 @@ def _advice(table: Table, request: Request, clear: list[int], kept: list[int], f
                 return " Give each column a name of its own, and then drop those that are not features."
             dropped = [label for j, label in enumerate(table.labels) if j not in columns]
             calls = f".drop(columns={dropped})" * bool(dropped) + ".to_numpy()" * (columns is kept)
-            ways.append(f"{calls} {effect}")
+            ways.append(f"{table.to_frame}{calls} {effect}")
         elif columns:
             key = spans(names, columns)
             if not _means(replace(request, key=key), names, columns):
