@@ -21,6 +21,9 @@ QUANTISED = {
     "bitsandbytes, 4 bits": {"fc.weight": BYTES, "fc.weight.absmax": SCALE},
     "a tree of scales": {"fc/kernel": BYTES, "scales/fc/kernel": SCALE},
     "by hand": {"W": BYTES, "scale": SCALE},
+    "torch's packed": {"fc._packed_params.weight": BYTES, "fc.scale": SCALE, "fc.zero_point": SCALE},
+    "ModelOpt": {"fc.weight": FLOATS.astype(np.int8), "fc.weight_quantizer._amax": SCALE},
+    "camel case": {"fc.weight": FLOATS.astype(np.int8), "fc.weightScale": SCALE},
     "widened codes": {"fc.weight": FLOATS, "fc.weight_scale": SCALE},
 }
 INNOCENT = {
@@ -30,6 +33,7 @@ INNOCENT = {
     "standardised inputs": {"X": FLOATS, "X_scale": SCALE},
     "the targets' scale": {"X": BYTES, "y": SCALE, "y_scale": SCALE},
     "a layer's name": {"scale.weight": BYTES, "scale.bias": SCALE, "upscale": SCALE},
+    "calibrated floats": {"fc.weight": FLOATS, "fc.weight_quantizer._amax": SCALE},
     "a count": {"norm.num_batches_tracked": np.array(3), "norm.scale": SCALE},
 }
 
@@ -72,3 +76,14 @@ def test_torchs_quantised_types_are_known():
 def test_other_scales_are_innocent(case):
     save_file(INNOCENT[case], "w.safetensors")
     assert read_tensors("w.safetensors").keys() == INNOCENT[case].keys()
+
+
+def test_pixels_beside_one_scale_are_read():
+    np.savez("x.npz", images=BYTES, labels=SCALE, scale=255)
+    assert np.array_equal(read_rows("x.npz", "images"), BYTES)
+    save_file({"images": BYTES, "scale": np.array(255)}, "x.safetensors")
+    assert np.array_equal(read_rows("x.safetensors", "images"), BYTES)
+    for key, others in ("W", {"scale": 0.1}), ("images", {"scale": SCALE}), ("images", {"scale": 2, "zero_point": 9}):
+        np.savez("x.npz", **{key: BYTES}, **others)
+        with pytest.raises(InputError, match="is quantised"):
+            read_rows("x.npz", key)

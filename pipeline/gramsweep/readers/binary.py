@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Collection
+from collections.abc import Mapping, Sequence
 from typing import IO, Any
 from zipfile import ZipFile
 
@@ -46,9 +46,9 @@ def _array(data: bytes, request: Request, suffix: str) -> np.ndarray:
     return np.load(io.BytesIO(data), allow_pickle=False)
 
 
-def _one_of(keys: Collection[str], key: str, array: np.ndarray, request: Request) -> Found:
-    refuse_one_quantised(key, array, keys, request.path)
-    return Found(array, f"array {key!r}", tuple(other for other in keys if other != key))
+def _one_of(shapes: Mapping[str, Sequence[int]], key: str, array: np.ndarray, request: Request) -> Found:
+    refuse_one_quantised(key, array, shapes, request.path)
+    return Found(array, f"array {key!r}", tuple(other for other in shapes if other != key))
 
 
 def npy(data: bytes, request: Request) -> Found:
@@ -121,8 +121,9 @@ def _tensor(key: str, entry: dict[str, Any]) -> np.ndarray:
 
 def safetensors(data: bytes, request: Request) -> Found:
     entries = _entries(data)
-    key = request.array({name: entry["shape"] for name, entry in entries.items()})
-    return _one_of(entries, key, _tensor(key, entries[key]), request)
+    shapes = {name: entry["shape"] for name, entry in entries.items()}
+    key = request.array(shapes)
+    return _one_of(shapes, key, _tensor(key, entries[key]), request)
 
 
 def all_of_safetensors(data: bytes) -> dict[str, np.ndarray]:
