@@ -28,7 +28,7 @@ Factors = list[torch.Tensor]  # a layer's F and D
 
 
 def are_close(first: Any, second: Any) -> bool:
-    return bool(abs(first - second).max() <= _ROUNDING * max(abs(first).max(), abs(second).max()))
+    return bool(abs(first - second).max() <= _ROUNDING * max(first.max(), -first.min()))
 
 
 def _irregular(count: int) -> torch.Tensor:
@@ -116,12 +116,19 @@ class Module:
         return together.numpy()
 
     def _factored(self, values: torch.Tensor, watch: Watch) -> list[Linear]:
-        """The layers whose factors are shown to give their gradients. Gradients of zero show nothing."""
+        """The layers whose factors give a weighted sum of the examples' true gradients. Gradients of 0 show nothing.
+
+        They do not if a layer's rows are not the inputs in their order, or if its parameters count in some other way.
+        """
         layers = [layer for layer in watch.linears if watch.is_once_for_each(layer, len(values))]
-        seeds = _irregular(values.shape[1])[None]
-        factors = self._batch_factors(layers, values, watch, seeds)
-        verdicts = zip(layers, factors, self._are_true(layers, factors, values, seeds), strict=True)
-        return [layer for layer, (_, D), is_true in verdicts if is_true and D.any()]
+        of_rows, seed, names = _irregular(len(values)), _irregular(values.shape[1]), [*filter(None, chain(*layers))]
+        gradients = _gradients(of_rows @ values @ seed, [self._parameters[name] for name in names])
+        true, factored = dict(zip(names, gradients, strict=True)), []
+        for (weight, bias), (F, D) in zip(layers, self._batch_factors(layers, values, watch, seed[None]), strict=True):
+            weight_is_true = not weight or are_close(true[weight], (D.T * of_rows) @ F)
+            if D.any() and weight_is_true and (not bias or are_close(true[bias], of_rows @ D)):
+                factored.append((weight, bias))
+        return factored
 
     def _batch_factors(
         self, layers: list[Linear], values: torch.Tensor, watch: Watch, seeds: torch.Tensor
@@ -133,22 +140,16 @@ class Module:
             factors.append([F if layer[0] else F[:, :0], torch.cat([D.reshape(len(values), -1) for D in gradients], 1)])
         return factors
 
-    def _are_true(
-        self, layers: list[Linear], factors: list[Factors], values: torch.Tensor, seeds: torch.Tensor
-    ) -> list[bool]:
-        """Whether each layer's factors give a weighted sum of a batch's true gradients.
-
-        They do not if its rows are not the inputs in their order, or if its parameters count in some other way too.
-        """
+    def _are_in_order(
+        self, given: list[torch.Tensor], factors: list[Factors], values: torch.Tensor, seeds: torch.Tensor
+    ) -> bool:
+        """Whether each row that these layers gave counts for its own input alone: weighing that input weighs it."""
         of_rows, of_seeds = _irregular(len(values)), _irregular(len(seeds))
-        names = [name for name in chain(*layers) if name]
-        gradients = _gradients(of_rows @ values @ (of_seeds @ seeds), [self._parameters[name] for name in names])
-        true, verdicts = dict(zip(names, gradients, strict=True)), []
-        for (weight, bias), (F, D) in zip(layers, factors, strict=True):
-            D, probe = of_rows[:, None] * (of_seeds @ D.reshape(len(D), len(seeds), -1)), _irregular(F.shape[1])
-            weight_is_true = not weight or are_close(true[weight] @ probe, (F @ probe) @ D)
-            verdicts.append(weight_is_true and (not bias or are_close(true[bias], D.sum(0))))
-        return verdicts
+        weighed = _gradients(of_rows @ values @ (of_seeds @ seeds), given)
+        return all(
+            are_close(found.reshape(len(D), -1), of_rows[:, None] * (of_seeds @ D.reshape(len(D), len(seeds), -1)))
+            for found, (_, D) in zip(weighed, factors, strict=True)
+        )
 
     def _one_layer(self, kernel: str) -> list[str]:
         """The parameters of the submodule that is used first, or last."""
@@ -184,7 +185,8 @@ class Module:
         used = [layer for layer in layers if any(watch.uses[name] for name in filter(None, layer))]
         if all(watch.is_once_for_each(layer, len(X)) for layer in used):
             found = self._batch_factors(used, values, watch, seeds)
-            if not values.isfinite().all() or all(self._are_true(used, found, values, seeds)):
+            given = [watch.linears[layer][1] for layer in used]
+            if not values.isfinite().all() or self._are_in_order(given, found, values, seeds):
                 factors = dict(zip(used, found, strict=True))
                 return [factors.get(layer) or self._zero_factors(layer, len(X), len(seeds)) for layer in layers]
         if len(X) == 1:
