@@ -79,7 +79,7 @@ def test_a_cell_too_large_exits_2_with_one_message(cli):
         (FILE.replace("m = 8", "m = 11"), "more than the 10 rows"),
         (FILE.replace("X.npy", "zero.npy"), "row 4 of zero.npy.* all zeros"),
         (FILE.replace("X.npy", "nan.npy"), "row 4 of nan.npy.* NaN"),
-        (FILE.replace("X.npy", "s.toml"), "of s.toml holds text"),
+        (FILE.replace("X.npy", "s.toml"), "cannot read s.toml"),
         (FILE.replace("X.npy", "data/mnist/train-images-idx3-ubyte.gz"), "download"),
     ],
 )
