@@ -314,3 +314,10 @@ def test_nothing_is_unpickled():
         with pytest.raises(InputError, match="save_file" if "model" in name else "pickled"):
             read_rows(name)
     assert not Path("unpickled").exists()
+
+
+def test_a_line_that_may_count_two_columns_is_refused():
+    rows = "0.5 1.5\n2.5 0.25\n1.5 3\n"
+    with pytest.raises(InputError, match="line 1 could be a row, or give the numbers"):
+        read_rows(written("3 2\n" + rows))
+    assert len(read_rows(written("3.0 2.0\n" + rows))) == len(read_rows(written("4 2\n" + rows))) == 4

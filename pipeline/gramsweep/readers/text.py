@@ -104,6 +104,13 @@ def _load(lines: list[str], layout: Layout, chosen: list[int]) -> Loaded:
             f"line {counts.line} seems to give the numbers of rows and features ({', '.join(counts.filled[:2])}), but"
             f" {count:,} rows follow. If none is missing, delete that line."
         )
+    # Above two columns, a line of counts is as long as a row.
+    may_count = not counts and width == 2 and rows[0].filled in ([str(count - 1), "1"], [str(count - 1), "2"])
+    if may_count and (values[1:count] % 1).any():
+        raise ValueError(
+            f"line {rows[0].line} could be a row, or give the numbers of rows and features. Delete it or, if it is a"
+            " row, write its numbers with decimal points."
+        )
     return Loaded(values[:count], widths)
 
 
