@@ -19,7 +19,7 @@ from gramsweep.execute.graphs import graphs_of
 from gramsweep.schedule import split
 from gramsweep.schedule.jobs import jobs_of
 from gramsweep.store.reader import locate
-from gramsweep.sweep import spec
+from gramsweep.sweep import loading
 from gramsweep.sweep.plan import make_plan
 from gramsweep.sweep.study import resolve
 from running import planned, run
@@ -40,7 +40,7 @@ def assert_agree(a, b):
 
 def computed(sweep, store="s.zarr", **grid):
     changes = [("store", store), *((f"grid.{key}", value) for key, value in grid.items())]
-    loaded = spec.load_spec(sweep, changes)
+    loaded = loading.load_spec(sweep, changes)
     return execute(loaded, locate(loaded.store), Resources(in_process=True), "cpu", print).computed
 
 
@@ -72,7 +72,7 @@ def test_small_sweeps_start_no_worker_unless_asked_to(monkeypatch):
 
 def test_a_large_cell_keeps_every_worker_busy_and_its_graph_computes_nothing():
     sweep = {"quantities": ["lambda_min", "l2_discrepancy"], "grid": {"d": 10, "m": 3000, "n": 10**7}}
-    plan = make_plan(resolve(spec.load_spec(sweep)), None)
+    plan = make_plan(resolve(loading.load_spec(sweep)), None)
     (unit,) = split.cut(plan.study.problem, jobs_of(plan), 16)
     for cut in unit.counts[10**7], unit.pairs[10**7]:
         assert {len(stretches) for stretches in cut.rounds()} == {16}

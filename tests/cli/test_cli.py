@@ -14,7 +14,7 @@ import xarray as xr
 import gramsweep
 from gramsweep import bundled
 from gramsweep.readers import read_rows
-from gramsweep.sweep import spec
+from gramsweep.sweep import loading
 
 GRID = "[grid]\nd = 3\nm = 8\nn = 20\n"
 FILE = 'inputs = { path = "X.npy" }\n[grid]\nm = 8\nn = 20\n'
@@ -142,21 +142,21 @@ def test_idx_and_npy_give_the_same_rows():
 
 def test_a_sweep_file_saved_on_windows_reads_the_same():
     Path("s.toml").write_text(GRID)
-    clean = spec.load_spec("s.toml")
+    clean = loading.load_spec("s.toml")
     Path("s.toml").write_text(GRID, encoding="utf-8-sig", newline="\r\n")
-    assert spec.load_spec("s.toml") == clean
+    assert loading.load_spec("s.toml") == clean
 
 
 def test_geometric_ranges_are_rounded_sorted_and_unique():
     grid = {"d": [5, 2, 5], "m": 1e3, "n": {"start": 1, "stop": 10, "count": 7}}
-    loaded = spec.load_spec({"grid": grid}).grid
+    loaded = loading.load_spec({"grid": grid}).grid
     assert (loaded.d, loaded.m, loaded.n) == ([2, 5], [1000], [1, 2, 3, 5, 7, 10])
 
 
 def test_bundled_workflows_are_valid_and_listed(cli):
     listing = cli("workflows").stdout
     for name in bundled.workflows():
-        assert spec.load_spec(name).store == f"{name}.zarr"
+        assert loading.load_spec(name).store == f"{name}.zarr"
         assert name in listing
     assert cli("workflows", "table2").stdout == bundled.workflows()["table2"].read_text()
 

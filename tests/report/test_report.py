@@ -19,7 +19,7 @@ from gramsweep.report.panels import MOST_PANELS
 from gramsweep.report.registry import entries
 from gramsweep.report.results import Results
 from gramsweep.report.tidy import over_trials
-from gramsweep.sweep import spec
+from gramsweep.sweep import loading
 
 ROOT = Path(__file__).parents[2]
 ODD = "=<img src=x>$\\y$&"  # a formula, markup and broken TeX
@@ -153,7 +153,7 @@ def test_published_numbers_go_by_settings():
 
 @pytest.mark.parametrize("name", ["table2", "figure1", "figure2", "figure4"])
 def test_each_reproduction_shows_its_experiment(name):
-    sweep = spec.load_spec(bundled.workflows()[name])
+    sweep = loading.load_spec(bundled.workflows()[name])
     grid = sweep.grid.model_dump(exclude={"trials"}, exclude_unset=True)
     exhibit = entries()[name].make(Results(synthetic(sweep.inputs, sweep.quantities, **grid)))
     assert any("published" in column for column in exhibit.table)

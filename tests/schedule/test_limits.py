@@ -23,7 +23,7 @@ from gramsweep.devices.cpu import lapack
 from gramsweep.schedule import split, tiling
 from gramsweep.schedule.fit import fit
 from gramsweep.schedule.jobs import jobs_of
-from gramsweep.sweep import spec
+from gramsweep.sweep import loading
 from gramsweep.sweep.plan import make_plan
 from gramsweep.sweep.study import resolve
 from running import planned, run
@@ -115,7 +115,7 @@ def test_planning_a_vast_sum_over_pairs_takes_little_memory(n, code, words):
 
 def test_a_larger_m_that_needs_no_matrix_keeps_no_cell_off_tiles():
     sweep = {"quantities": ["gamma_m", "lambda_min"], "grid": {"d": 10, "m": [20_000, 30_000], "n": 1000}}
-    plan = make_plan(resolve(spec.load_spec(sweep)), None)
+    plan = make_plan(resolve(loading.load_spec(sweep)), None)
     problem, (job,) = plan.study.problem, jobs_of(plan)
     jobs = [job.only(problem, (c._replace(names=("gamma_m",)) if c.m == 30_000 else c for c in job.family.cells))]
     assert [unit.m for unit in fit(problem, jobs, Resources(2, "1.5GB").capacity(problem, jobs)).tiled] == [20_000]

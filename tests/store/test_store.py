@@ -14,7 +14,7 @@ from gramsweep.store import layout
 from gramsweep.store.folder import Folder
 from gramsweep.store.reader import Store, locate
 from gramsweep.store.writer import Writer
-from gramsweep.sweep import spec
+from gramsweep.sweep import loading
 from gramsweep.sweep.study import joined_layout, resolve
 from running import run
 
@@ -26,7 +26,7 @@ def label_value(d, m, n, trial):
 def fill(path, **grid):
     """Write, without a cluster, values that spell their own labels."""
     sweep = {"quantities": ["lambda_min", "eigenvalues"], "grid": {"d": 3, "m": 4, "n": 5} | grid}
-    location, wanted = locate(path), resolve(spec.load_spec(sweep)).layout
+    location, wanted = locate(path), resolve(loading.load_spec(sweep)).layout
     with location.locked():
         old = Store.find(location)
         writer = Writer(location, old, joined_layout(wanted, old), {})

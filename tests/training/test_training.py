@@ -23,7 +23,7 @@ from gramsweep.report.results import Results
 from gramsweep.schedule.jobs import jobs_of
 from gramsweep.store.reader import Store
 from gramsweep.store.writer import Writer
-from gramsweep.sweep import spec
+from gramsweep.sweep import loading, spec
 from gramsweep.sweep.plan import make_plan
 from gramsweep.sweep.study import joined_layout, resolve
 from running import run
@@ -39,7 +39,7 @@ def sweep(laws, quantities="training", inputs="sphere", **grid):
 
 
 def study(table):
-    return resolve(spec.load_spec(table))
+    return resolve(loading.load_spec(table))
 
 
 def training(inputs, **train):
@@ -257,8 +257,8 @@ def test_training_stays_within_its_memory(size):
 
 
 def test_planning_to_train_leaves_numba_alone():
-    code = "import sys; from gramsweep.sweep import plan, spec, study; from gramsweep.schedule import jobs;"
-    code += "jobs.jobs_of(plan.make_plan(study.resolve(spec.load_spec('certificate')), None));"
+    code = "import sys; from gramsweep.sweep import plan, loading, spec, study; from gramsweep.schedule import jobs;"
+    code += "jobs.jobs_of(plan.make_plan(study.resolve(loading.load_spec('certificate')), None));"
     code += "sys.exit('numba' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 

@@ -14,7 +14,8 @@ from ..schedule.fit import plan_and_fit
 from ..store.location import Location
 from ..store.reader import Store
 from ..sweep import corrections
-from ..sweep.spec import Spec, SweepLike
+from ..sweep.loading import SweepLike
+from ..sweep.spec import Spec
 from ..sweep.study import resolve
 from .run import StoreLike, load_sweep, location_of
 

@@ -21,9 +21,10 @@ from ..store.memory import Memory
 from ..store.reader import Store, locate
 from ..store.writer import Writer
 from ..sweep import corrections
+from ..sweep.loading import SweepLike, load_spec, read_sweep
 from ..sweep.models import meaningful
 from ..sweep.plan import Plan
-from ..sweep.spec import Spec, SweepLike, load_spec, read_sweep
+from ..sweep.spec import Spec
 from ..sweep.study import quantity_of, resolve
 
 if TYPE_CHECKING:
@@ -111,10 +112,12 @@ def dataset_of(spec: Spec, resources: Resources, device: str, store: StoreLike =
 
 def load_sweep(sweep: SweepLike, store: StoreLike, settings: dict[str, Any]) -> Spec:
     """A sweep, with `run`'s keywords set in it."""
-    grid = read_sweep(sweep).get("grid")
-    has_axis, inputs = isinstance(grid, Mapping) and "inputs" in grid, settings.get("inputs")
-    are_names = isinstance(inputs, list | tuple) or (isinstance(inputs, np.ndarray) and inputs.dtype.kind in "OTU")
-    at_top = {*Spec.model_fields} - ({"inputs"} if are_names or (has_axis and isinstance(inputs, str)) else set())
+    inputs = settings.get("inputs")
+    if isinstance(inputs, str):  # one name goes wherever the sweep has its own
+        is_axis = isinstance(grid := read_sweep(sweep).get("grid"), Mapping) and "inputs" in grid
+    else:
+        is_axis = isinstance(inputs, list | tuple) or (isinstance(inputs, np.ndarray) and inputs.dtype.kind in "OTU")
+    at_top = {*Spec.model_fields} - ({"inputs"} if is_axis else set())
     changes = [(key if key in at_top else f"grid.{key}", value) for key, value in settings.items()]
     return load_spec(sweep, changes if store is None or store is False else [*changes, ("store", store)])
 

@@ -14,7 +14,8 @@ from ..clusters import jobfile
 from ..clusters.resources import Resources
 from ..report import summary
 from ..store.reader import Store, locate
-from ..sweep.spec import Spec, load_spec, parse_assignment
+from ..sweep.loading import load_spec, parse_assignment
+from ..sweep.spec import Spec
 
 
 class Options(NamedTuple):

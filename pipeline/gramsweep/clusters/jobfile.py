@@ -8,7 +8,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ..errors import InputError, unknown
-from ..sweep.spec import Whole, explain, read_toml
+from ..sweep.loading import read_toml
+from ..sweep.spec import Whole, explain
 
 _OURS = {"scheduler", "name", "protocol", "security", "nanny", "self", "args", "kwargs", "base_class_kwargs"}
 

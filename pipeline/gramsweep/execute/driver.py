@@ -29,7 +29,7 @@ from ..schedule.split import Packed, Split, cut
 from ..schedule.tiling import Tiled
 from .graphs import Graph, Output, graphs_of
 from .messages import Context, Results
-from .pools import ClusterPool
+from .pools import ClusterPool, send
 from .recorder import Recorder
 from .retry import Lost, retry
 from .tasks import take_reports
@@ -160,7 +160,7 @@ class Driver:
 
     def _sent_context(self) -> Future:
         if self._sent is None or self._sent.status == "error":
-            self._sent = self._client.submit(pickle.loads, cloudpickle.dumps(self._context), pure=False)
+            self._sent = send(self._client, self._context)
         return self._sent
 
     def _run_tiled(self, unit: Tiled) -> None:

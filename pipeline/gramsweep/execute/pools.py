@@ -2,11 +2,13 @@
 
 import asyncio
 import math
+import pickle
 from collections.abc import Callable, Iterator
 from concurrent.futures import wait
 from contextlib import contextmanager
 from typing import Any
 
+import cloudpickle
 import dask
 import numpy as np
 from dask.task_spec import Task
@@ -23,10 +25,14 @@ from ..schedule.jobs import Job
 from ..schedule.tiling import Tiled
 from .budget import within_budget
 from .messages import Context
-from .tasks import identity
 
 _MOST_LOSSES = 5  # times that workers may die under one unit before its cells fail
 _PATIENCE = 2.0  # seconds between looks for lost workers
+
+
+def send(client: Client, context: Context) -> Future:
+    """Put a run's context on the cluster. It is unpickled by a task, so a worker that cannot do that lives."""
+    return client.submit(pickle.loads, cloudpickle.dumps(context), pure=False)
 
 
 def _limited(context: Context, job: Job, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -171,7 +177,7 @@ def pool_for(problem: Problem, schedule: Schedule, in_process: bool) -> Iterator
         yield OwnPool(unit.m, unit.tile_size), context
         return
     with connect.local(schedule) as connection, dask.config.set(connect.LARGE_GRAPHS):
-        sent = connection.client.submit(identity, context, pure=False)
+        sent = send(connection.client, context)
         yield ClusterPool(connection, sent, unit), sent
 
 

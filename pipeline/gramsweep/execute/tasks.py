@@ -105,10 +105,6 @@ def evaluate_cell(network: Network, cell: CellPlan, position: int, results: Resu
             results.fail(position, fault)
 
 
-def identity(context: Context) -> Context:
-    return context
-
-
 # The rest serve a job of one series, whose work is split.
 
 

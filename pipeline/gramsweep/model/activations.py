@@ -11,7 +11,7 @@ from functools import lru_cache, partial
 import numpy as np
 import scipy
 
-from ..errors import InputError, unknown
+from ..errors import InputError, last_line, unknown
 from .activation import Activation, Elementwise, Rectifier
 
 ACTIVATIONS: dict[str, Callable[..., Activation]] = {}
@@ -153,7 +153,7 @@ def own_activation(name: str, function: Elementwise, derivative: Elementwise) ->
         raise
     except Exception as error:  # the user's code may raise anything
         raise InputError(
-            f"the activation {name!r} fails on an array from −3 to 3: {type(error).__name__}: {error}."
+            f"the activation {name!r} fails on an array from −3 to 3: {last_line(error)}."
             " Write it and its derivative with NumPy, for any real numbers."
         ) from None
     wrong = abs(slopes - differences) > 1e-5 * (abs(slopes).max() + abs(value(u)).max())

@@ -1,12 +1,10 @@
-"""The sweep file: its keys, their types, and readable refusals."""
+"""A sweep's keys, their types, and readable refusals."""
 
 import os
 import re
 import reprlib
-import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from numbers import Real
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 import numpy as np
@@ -23,15 +21,13 @@ from pydantic import (
     model_validator,
 )
 
-from .. import bundled
 from ..errors import InputError, unknown
 from ..grid import plain_label
 from ..model.model import NETWORK_AXES, PAPERS, unnamed_choice
 from ..quantities.registry import DEFAULT
 from ..readers import is_array_like
-from .paths import RANGES, Paths, take_paths
+from .paths import RANGES, Paths
 
-SweepLike = str | os.PathLike[str] | Mapping[str, Any]
 T = TypeVar("T", bound=BaseModel)
 MOST_CELLS = 5_000_000
 _IMPORT_PATH = r"^[\w.]+:[\w.]+$"
@@ -275,9 +271,9 @@ class DistributionTable(File):
         if sum(kind is not None for kind in (self.path, self.sampler, self.train, self.network)) != 1:
             kinds = 'path = "W.npy", sampler = "module:function", train = { … } and network = "model.safetensors"'
             raise ValueError(f"give exactly one of {kinds}")
-        for key in sorted(self.model_fields_set & {"reference", "module", "layers", "outputs"}):
-            if self.network is None:
-                raise ValueError(f"{key} goes with network")
+        of_network = sorted(self.model_fields_set & {"reference", "module", "layers", "outputs"})
+        if of_network and self.network is None:
+            raise ValueError(f"{of_network[0]} goes with network")
         if self.transpose and self.path is None:
             raise ValueError(
                 "transpose goes with path. A network's tensors that are called kernel are read as (in, out)"
@@ -368,82 +364,10 @@ def checked(table: type[T], **keys: Any) -> T:
         raise InputError(explain(error)) from None
 
 
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
-
-
-def _find(sweep: str | os.PathLike[str]) -> Path:
-    path, names = Path(sweep).expanduser(), bundled.workflows()
-    if path.is_file():
-        return path
-    if str(sweep) in names:
-        return names[str(sweep)]
-    raise InputError(f"there is no file {sweep}, and it is an {unknown('bundled sweep', str(sweep), names)}")
-
-
-def _assign(table: Mapping[str, Any], keys: list[str], value: Any) -> dict[str, Any]:
-    if len(keys) > 1:
-        inner = table.get(keys[0])
-        value = _assign(inner if isinstance(inner, Mapping) else {}, keys[1:], value)
-    return {**table, keys[0]: value}
-
-
-def parse_assignment(text: str) -> tuple[str, Any]:
-    """Split `--set`'s KEY=VALUE. A value that is not TOML is a string whose quotes the shell took."""
-    key, equals, value = text.partition("=")
-    if not equals:
-        raise InputError(f"--set {text}: write KEY=VALUE, such as --set grid.trials=2.")
-    try:
-        return key.strip(), tomllib.loads(f"value = {value}")["value"]
-    except tomllib.TOMLDecodeError as error:
-        if value.lstrip().startswith(("[", "{")):
-            raise InputError(f"--set {text}: the value is not valid TOML ({error}). Quote any names in it.") from None
-        return key.strip(), value.strip()
-
-
-def _overridden(table: dict[str, Any], key: str) -> dict[str, Any]:
-    """Inputs that are set from outside replace the sweep's, in whichever of the two places it has them."""
-    if key == "grid.inputs":
-        return {other: value for other, value in table.items() if other != "inputs"}
-    if key == "inputs" and isinstance(table.get("grid"), Mapping):
-        return table | {"grid": {other: value for other, value in table["grid"].items() if other != "inputs"}}
-    return table
-
-
-def read_sweep(sweep: SweepLike) -> dict[str, Any]:
-    """The table of a path, a bundled name or a dict."""
-    if isinstance(sweep, Mapping):
-        return dict(sweep)
-    path = _find(sweep)
-    return {"store": f"{path.stem}.zarr"} | read_toml(path)
-
-
-def _parameter(name: str, values: Any, may_be_names: bool) -> list[Any]:
+def parameter_values(name: str, values: Any, may_be_names: bool) -> list[Any]:
     if may_be_names and (names := _listed(values)) and all(isinstance(value, str) for value in names):
         return list(map(str, names))
     try:
         return list(map(plain_label, _PARAMETER.validate_python(values)))
     except ValidationError as error:
         raise InputError(f"grid.{name}: {explain(error)}") from None
-
-
-def load_spec(sweep: SweepLike, changes: Sequence[tuple[str, Any]] = ()) -> Spec:
-    """Read a sweep from a path, a bundled name or a dict, with these dotted keys set."""
-    table, origin = read_sweep(sweep), "" if isinstance(sweep, Mapping) else f"{sweep}: "
-    for key, value in changes:
-        table = _assign(_overridden(table, key), key.split("."), value)
-    try:
-        table, paths = take_paths(table)
-        parameters = {
-            name: _parameter(name, values, name not in paths.numeric) for name, values in paths.parameters.items()
-        }
-        return Spec.model_validate(table, context=paths._replace(parameters=parameters))
-    except ValidationError as error:
-        raise InputError(origin + explain(error)) from None
-    except InputError as error:
-        raise InputError(f"{origin}{error}") from None
