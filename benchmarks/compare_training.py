@@ -21,9 +21,9 @@ from threadpoolctl import threadpool_limits
 from gramsweep.laws.inputs import INPUT_LAWS, given_inputs
 from gramsweep.laws.law import Size
 from gramsweep.laws.streams import Source
+from gramsweep.laws.targets import Examples
 from gramsweep.laws.weights import uniform
 from gramsweep.readers import read_rows
-from gramsweep.training.examples import Examples
 from gramsweep.training.law import Training
 from gramsweep.training.network import Model
 from gramsweep.training.sgd import Descent, Recipe, batches

@@ -33,7 +33,7 @@ lines = [
 ]
 for q in stored().values():
     axes = recipe(q.name, USUAL_FACTS).axes
-    notes = [f"Along `{q.along.name}`."] if q.along else []
+    notes = [f"Along {code(dim.name for dim in q.dimensions)}."] if q.along else []
     if q.target:
         notes.append(
             f"{q.side.capitalize()} bound on `{q.target}`, with probability {1 if q.certain else '1 − delta'}."

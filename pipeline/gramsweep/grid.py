@@ -12,6 +12,7 @@ from .lazy import lazy
 
 NO_WIDTH = 0  # the label of n in a grid without widths. It stands for every width
 DERIVED = 0  # the one label of an axis that an expression gives
+FILE_TARGETS = "file"  # the default label of `target`: those that came with the inputs, if any did
 Index = tuple[int, ...]
 
 
@@ -26,6 +27,7 @@ class Axis(NamedTuple):
 
 DECLARED = {
     "inputs": Axis("inputs", "The law of the inputs, a dataset's name, or 'file'.", 1, str, True),
+    "target": Axis("targets", "What is fitted: 'file', 'shuffled' or a table's name.", 5, str, True, FILE_TARGETS),
     "depth": Axis("depth", "The number of hidden layers.", 2, int, True, 1),
     "activation": Axis("activation", "The hidden units' function.", 2, str, True, "relu"),
     "kernel": Axis("kernel", "Whose gradients count: the first layer's, the last's, or all.", 2, str, True, "first"),
@@ -46,7 +48,7 @@ _TYPES: dict[type, type] = {int: np.int64, float: np.float64, str: object}
 
 
 class Dimension(NamedTuple):
-    """What a vector lies along. Its labels count from `first` to `last`."""
+    """What a vector lies along. Its labels count from `first` to `last`, or are a setting's list."""
 
     name: str
     long_name: str
@@ -57,8 +59,11 @@ class Dimension(NamedTuple):
 
 EIGEN_INDEX = Dimension("eigen_index", "eigenvalue index", "The rank of an eigenvalue, from 1 for the largest.", 1, "m")
 ORDER = Dimension("order", "harmonic order", "The order of the spherical harmonics.", 0, "max_order")
+RIDGE = Dimension("ridge", "ridge", "What is added to the diagonal of the Gram matrix.", 0, "ridges")
+PROBE = Dimension("probe", "probe", "A vector of random signs.", 0, 15)
+NODE = Dimension("node", "node", "A node of a probe's quadrature rule, from the largest.", 0, 63)
 STANDARD_DIMENSIONS = EIGEN_INDEX, ORDER  # a store records any other
-STANDARD_COORDINATES = {*AXES, EIGEN_INDEX.name, ORDER.name, "limit_kernel"}
+STANDARD_COORDINATES = {*AXES, "limit_kernel", *(found.name for found in (EIGEN_INDEX, ORDER, RIDGE, PROBE, NODE))}
 
 
 class Coordinate(NamedTuple):
@@ -230,11 +235,10 @@ class Grid:
     ) -> dict[str, Coordinate]:
         """A dataset's: of its keys, of these dimensions, and those that follow from its laws."""
         found = {key: self._coordinate(key) for key in in_order(["inputs", *self.named, *self.derived])}
-        for name, long_name, description, first, last in dimensions:
-            if isinstance(last, str):
-                last = settings[last] if last in settings else self[last].max()
-            attributes = {"long_name": long_name, "description": description}
-            found[name] = Coordinate([name], np.arange(first, int(last) + 1), attributes)
+        for name, long_name, description, first, end in dimensions:
+            last: Any = end if isinstance(end, int) else settings[end] if end in settings else self[end].max()
+            labels = np.array(last, float) if isinstance(last, list) else np.arange(first, int(last) + 1)
+            found[name] = Coordinate([name], labels, {"long_name": long_name, "description": description})
         roles = np.array([distributions[name]["limit_kernel"] for name in self.labels["distribution"]], object)
         attributes = {"long_name": "role of G", "description": "'own' if G_n tends to G, 'reference' if it need not."}
         found["limit_kernel"] = Coordinate(["distribution"], roles, attributes)

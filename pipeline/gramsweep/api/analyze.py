@@ -1,5 +1,6 @@
 """`gramsweep.analyze`: one cell of the user's own arrays, with no store."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,18 +15,20 @@ from ..clusters.resources import Resources
 from ..devices import load_backend, require_device
 from ..errors import InputError, TooLarge
 from ..execute.tiled_cells import TiledNetworks
-from ..grid import ORDER
+from ..grid import ORDER, RIDGE
 from ..laws.inputs import given_inputs
 from ..laws.kept import Kept, KeptKey
 from ..laws.law import Saved, Size
+from ..laws.targets import Examples
 from ..laws.weights import given_weights, saved_law
+from ..matrix.interface import NoSolution
 from ..model.checkpoint import Outputs, Pair
 from ..quantities import QUANTITIES
 from ..quantities.cell import Cell
 from ..quantities.facts import USUAL_FACTS
 from ..quantities.family import Family, Network, Series
 from ..quantities.problem import Problem
-from ..quantities.registry import recipe
+from ..quantities.registry import needs_targets, recipe, steps_of
 from ..readers import as_rows, precision_of, refuse_misfit, refuse_zero_rows
 from ..schedule.costs import Step, costly_steps, needs_whole_matrix, pairing_seconds
 from ..schedule.fit import Schedule, fit
@@ -33,6 +36,7 @@ from ..schedule.jobs import Job, plan_family
 from ..sweep.plan import CellPlan
 from ..sweep.spec import Analysis, checked
 from . import width
+from .examples import take_examples
 from .models import ActivationLike, Choice, KernelLike, choose
 from .networks import Given, as_inputs, flat, refuse_with_network, take_network
 
@@ -45,11 +49,14 @@ def _fresh(trial: int) -> str:
     return f"trial {trial}"
 
 
-def applicable(with_weights: bool, facts: frozenset[str] = USUAL_FACTS) -> list[str]:
+def applicable(with_weights: bool, facts: frozenset[str] = USUAL_FACTS, examples: Examples | None = None) -> list[str]:
     """The quantities that say something about a user's arrays."""
     found = [q for q in QUANTITIES.values() if q.role in ("stored", "analysis")]
     found = [q for q in found if q.group != "training" and q.along != ORDER]
     found = [q for q in found if q.role == "stored" or recipe(q.name, facts).exists]
+    found = [q for q in found if "harmonic_targets" not in q.assumes and (examples or not needs_targets(q.name))]
+    if not examples or examples.test_inputs is None:
+        found = [q for q in found if "y_test" not in recipe(q.name, USUAL_FACTS).steps]
     if not with_weights:
         of_weights = [q for q in found if "n" in recipe(q.name, USUAL_FACTS).axes]
         companions = {name for q in of_weights for name in q.brings}
@@ -102,6 +109,10 @@ def analyze(
     network: Any = None,
     outputs: Outputs = "trace",
     layers: Sequence[str] | None = None,
+    y: ArrayLike | None = None,
+    X_test: ArrayLike | None = None,
+    y_test: ArrayLike | None = None,
+    ridge: ArrayLike = 0.0,
     degree: int = 1,
     depth: int = 1,
     activation: ActivationLike | None = None,
@@ -129,6 +140,10 @@ def analyze(
         Or one matrix, (n, d), for the paper's kernel on it. It is used at the length given.
         Without either, only what depends on X alone is computed.
         Nothing is assumed of W, so bounds that need random weights are NaN.
+    y, X_test, y_test
+        Targets, (m,) or (m, columns), and test examples, for the variables that need them. Whole numbers are classes.
+    ridge
+        One or several, for the variables along `ridge`.
     degree, depth, activation, kernel, scale, gain, bias, distribution
         The model, as for `gram_limit`. W is its first layer; any other layers and the biases are drawn from `seed`.
     delta, subgradient, device
@@ -150,15 +165,16 @@ def analyze(
     >>> found.duplicate_rows.values.tolist(), int(found.dead_units), float(found.lambda_min)
     ([[0, 2]], 1, 0.0)
     """
-    settings = checked(Analysis, delta=delta, subgradient=subgradient, trials=trials, seed=seed)
+    settings = checked(Analysis, delta=delta, subgradient=subgradient, trials=trials, seed=seed, ridge=ridge)
     others = {"W": W, "depth": depth, "scale": scale, "gain": gain, "bias": bias, "distribution": distribution}
     refuse_with_network(network is not None, others | {"device": device, "outputs": outputs, "layers": layers}, "{}")
     if network is not None:
         X = as_inputs(X, "X")
         given = take_network(X, network, activation, degree, kernel or "ntk", outputs, layers)
-        return network_analysis(X, given, settings, Resources(in_process=False))
+        return network_analysis(X, given, settings, Resources(in_process=False), take_examples(X, y, X_test, y_test))
     choice = choose(degree, depth, activation or "relu", kernel, scale, gain, bias, distribution)
-    return analysis(X, W, choice, settings, device, everything, Resources(in_process=False))
+    examples = take_examples(as_rows(X, "X"), y, X_test, y_test)
+    return analysis(X, W, choice, settings, device, everything, Resources(in_process=False), examples=examples)
 
 
 def analysis(
@@ -171,6 +187,7 @@ def analysis(
     resources: Resources,
     precision: float = 0.0,
     transposing: str = "pass W.T",
+    examples: Examples | None = None,
 ) -> xr.Dataset:
     """`analyze`, for a checked model and settings. `resources` are for tiles, should they be needed.
 
@@ -194,14 +211,17 @@ def analysis(
     shared = settings.model_dump(include={"seed", "delta", "subgradient"})
     inputs = {_GIVEN: replace(given_inputs(X, shuffle=False, name=_GIVEN), precision=precision)}
     problem = replace(choice.problem, laws=laws, inputs=inputs, device=device, **shared)
+    problem = replace(problem, companions={_GIVEN: examples} if examples else {})
     facts = problem.facts(_GIVEN, law, size.model)
-    names = applicable(W is not None, facts)
+    names = applicable(W is not None, facts, examples)
     omitted = [] if everything else slow(names, facts, size, device)
     labels = {"d": size.d, "m": size.m} | ({} if W is None else {"n": size.n}) | choice.labels
     return _dataset(_Work(problem, law, size, {}), names, omitted, trials, everything, resources, labels, settings)
 
 
-def network_analysis(X: np.ndarray, given: Given, settings: Analysis, resources: Resources) -> xr.Dataset:
+def network_analysis(
+    X: np.ndarray, given: Given, settings: Analysis, resources: Resources, examples: Examples | None = None
+) -> xr.Dataset:
     """`analyze`, for a user's whole network. It has no G, and so no widths."""
     (network, model, problem), rows = given, flat(X)
     entries = network.extent(model.kernel).entries(len(network.seeds))
@@ -209,8 +229,9 @@ def network_analysis(X: np.ndarray, given: Given, settings: Analysis, resources:
     inputs = {_GIVEN: given_inputs(rows, shuffle=False, normalize=False, name=_GIVEN)}
     shared = settings.model_dump(include={"seed", "delta", "subgradient"})
     problem = replace(problem, laws={_GIVEN: saved_law(saved)}, inputs=inputs, **shared)
+    problem = replace(problem, companions={_GIVEN: examples} if examples else {})
     facts = problem.facts(_GIVEN, _GIVEN, model)
-    names = [name for name in applicable(True, facts) if recipe(name, facts).quantity]
+    names = [name for name in applicable(True, facts, examples) if recipe(name, facts).quantity]
     labels = {"d": network.d, "m": len(rows), "kernel": model.kernel}
     labels |= (
         {} if saved.is_module else {"depth": network.depth, "activation": model.activation, "degree": model.degree}
@@ -233,13 +254,12 @@ def _dataset(
 ) -> xr.Dataset:
     """Compute these variables, less those that are `omitted` and any that do not fit."""
     problem, law, size, _ = work
-    facts = problem.facts(_GIVEN, law, size.model)
+    facts, ridges = problem.facts(_GIVEN, law, size.model), tuple(settings.ridge)
 
     def schedule() -> Schedule:
         wanted = ("lambda_min", *(name for name in names if name not in omitted))  # the first for the measured width
-        jobs = [
-            Job(plan_family(problem, size.d, [CellPlan(_GIVEN, size.model, law, size.n, size.m, wanted, facts)]), 0)
-        ]
+        cell = CellPlan(_GIVEN, size.model, law, size.n, size.m, wanted, facts, ridges=ridges)
+        jobs = [Job(plan_family(problem, size.d, [cell]), 0)]
         return fit(problem, jobs, resources.capacity(problem, jobs))
 
     try:
@@ -256,7 +276,7 @@ def _dataset(
 
     with _networks(work, fitted, resources) as network:
         try:
-            values = _values(network, law, size, names, trials)
+            values = _values(network, law, size, names, trials, ridges)
         except (FloatingPointError, OverflowError) as error:
             subject = f"W cannot be used at degree {size.degree}: " if size.model.is_papers else ""
             raise InputError(f"{subject}{error}.") from None
@@ -264,13 +284,21 @@ def _dataset(
 
     variables = {name: _variable(name, values[name], settings.delta) for name in names if name in values}
     attributes = settings.model_dump(include={"seed", "delta", "subgradient"}) | {"omitted": " ".join(omitted)}
-    return xr.Dataset(variables, labels | {"eigen_index": np.arange(1, size.m + 1)}, attributes)
+    found = xr.Dataset(variables, labels | {"eigen_index": np.arange(1, size.m + 1)}, attributes)
+    return found.assign_coords(ridge=list(ridges)) if RIDGE.name in found.dims else found
 
 
-def _values(network: Callable[..., Network], law: str, size: Size, names: list[str], trials: int) -> dict[str, Any]:
+def _values(
+    network: Callable[..., Network], law: str, size: Size, names: list[str], trials: int, ridges: tuple[float, ...]
+) -> dict[str, Any]:
     """The widths are of fresh weights, whatever W is."""
     of_widths = [name for name in names if name.startswith("width_")]
-    values = Cell.of(network(law, size.n, size.n), size.m).values(name for name in names if name not in of_widths)[0]
+    own = network(law, size.n, size.n)
+    own.family.announce(law, size, own.facts, steps_of(tuple(names), own.facts), ridges)
+    values, fault = Cell.of(own, size.m, ridges=ridges).values(name for name in names if name not in of_widths)
+    del own  # and with it its matrices
+    if isinstance(fault, NoSolution):
+        warnings.warn(f"some variables are left out: {fault}.", stacklevel=5)
     if not of_widths:
         return values
 
@@ -284,7 +312,7 @@ def _values(network: Callable[..., Network], law: str, size: Size, names: list[s
 
 def _variable(name: str, value: Any, delta: float) -> xr.Variable:
     quantity = QUANTITIES[name]
-    dims = (quantity.along.name,) if quantity.along else quantity.dims
+    dims = tuple(dimension.name for dimension in quantity.dimensions) or quantity.dims
     if quantity.role == "stored":
         value = np.asarray(value, float)
     return xr.Variable(dims if np.ndim(value) else (), value, quantity.attributes(delta))

@@ -1,57 +1,35 @@
 """The very inputs and weights of a stored cell."""
 
 import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..errors import InputError, unknown
-from ..grid import AXES, NO_WIDTH
+from ..grid import AXES, FILE_TARGETS, NO_WIDTH
 from ..laws.inputs import INPUT_LAWS, at_sample, sampled_inputs
 from ..laws.kept import KeptKey
 from ..laws.law import Size
-from ..laws.layers import layers_of
 from ..laws.streams import Source
+from ..laws.targets import SHUFFLED, Examples
 from ..laws.weights import LAWS
-from ..lazy import lazy
 from ..model.model import Model
 from ..store.reader import Store
 from ..sweep.corrections import weights_key
-from ..sweep.datasets import Dataset, read_dataset, table_key
+from ..sweep.datasets import COMPANIONS, Dataset, read_dataset, table_key
 from ..sweep.files import checksum, found_at, places_in, rows_of
-from ..sweep.laws import draws_as_recorded, is_built_in, streams_fingerprint
+from ..sweep.laws import axes_in, draws_as_recorded, is_built_in, streams_fingerprint
 from ..sweep.models import meaningful
 from ..sweep.spec import DatasetTable, DistributionTable
+from ..sweep.targets import EXAMPLES, checksums_of, encoded
+from ..sweep.trained import examples_in
+from .drawn import Drawn, Targets
 
 _NO_DRAW = "activation", "kernel", "scale", "gain", "bias"  # the axes that change none
 _MOVED = "If it moved, run the sweep again with its new path; nothing is recomputed."
-
-
-class Drawn(tuple[np.ndarray, Any]):
-    """The pair X, W of a cell. In a store without widths, and for your own network, W and `layers` are None."""
-
-    rows: np.ndarray | None  # where the inputs lie in their file; None if they were drawn from a law
-    # A cell's kernels have no targets or test examples.
-    y = X_test = y_test = None
-    _source: Source
-    _size: Size
-
-    def __new__(cls, source: Source, size: Size, W: np.ndarray | None, rows: np.ndarray | None) -> "Drawn":
-        drawn = super().__new__(cls, (source.points(size.m), W))
-        drawn.rows, drawn._source, drawn._size = rows, source, size
-        return drawn
-
-    def __getnewargs__(self) -> tuple[Any, ...]:
-        return self._source, self._size, self[1], self.rows
-
-    @lazy
-    def layers(self) -> list[tuple[np.ndarray, np.ndarray]] | None:
-        """Each layer's weights, as (out, in), and biases, before `scale`, `gain` and `bias` multiply them."""
-        if self[1] is None:
-            return None
-        depth = self._size.model.depth
-        drawn = layers_of(self._source, depth, self._size.n, lambda: self[1])
-        return [(np.concatenate(list(drawn.weights(layer))), drawn.biases(layer)) for layer in range(depth + 1)]
 
 
 def _choices(store: Store, key: str, among: np.ndarray) -> str:
@@ -78,7 +56,7 @@ def _cell(store: Store, given: dict[str, Any]) -> dict[str, Any]:
         raise InputError(f"those labels do not go together, so that cell of {name} has no meaning, and is NaN.")
     cell = grid.cells(np.arange(among.size).reshape(among.shape) == among.argmax())[0]
     record = store.layout.distributions[cell["distribution"]]
-    for key in *(axis for axis in AXES if axis not in _NO_DRAW), *record["axes"]:
+    for key in *(axis for axis in AXES if axis not in _NO_DRAW), *axes_in(record):
         if (among & (grid[key] != cell[key])).any():
             open_key = next(dim for dim in grid.dimensions([key]) if (among & (grid[dim] != cell[dim])).any())
             raise InputError(
@@ -91,26 +69,54 @@ def _changed(store: Store, place: dict[str, Any]) -> InputError:
     return InputError(f"{place.get('path', 'an array')} has changed since {store.location.name} was made. {_MOVED}")
 
 
+def _read(store: Store, label: str, companions: Sequence[str], checksums: dict[str, str]) -> Dataset:
+    """A file of inputs, with these of its companions."""
+    record, place = store.layout.datasets[label], places_in(store)[key := table_key(label)]
+    try:
+        table = found_at(store, place) | {part: record[part] for part in record.keys() & DatasetTable.model_fields}
+        table |= {part: found_at(store, place[part]) for part in companions if part in place}
+        dataset = read_dataset(label, DatasetTable(**table), key)
+    except InputError as error:
+        raise InputError(f"{error} {_MOVED}") from None
+    if dataset.record["checksum"] != record["checksum"]:
+        raise _changed(store, place)
+    for part, before in checksums.items():
+        if checksums_of(dataset.companions).get(part) != before:
+            raise _changed(store, place.get(part.removesuffix("_checksum"), place))
+    return dataset
+
+
 def _inputs(store: Store, cell: dict[str, Any]) -> Dataset:
     label = cell["inputs"]
-    record, key = store.layout.datasets[label], table_key(label)
+    record = store.layout.datasets[label]
     if not record:
         return Dataset(INPUT_LAWS[label], record)
     if "sampler" in record:
         if (X := store.array(KeptKey.of_inputs(label, cell["d"], cell["trial"], cell["m"]))) is None:
             raise InputError(f"{store.location.name} does not hold this cell's inputs yet. Run the sweep to finish it.")
         return Dataset(at_sample(sampled_inputs(None, record.get("normalize", True), label), X), record)
-    place = places_in(store)[key]
-    try:
-        table = found_at(store, place) | {part: record[part] for part in record.keys() & DatasetTable.model_fields}
-        if "classes" in record:
-            table["targets"] = found_at(store, place["targets"])
-        dataset = read_dataset(label, DatasetTable(**table), key)
-    except InputError as error:
-        raise InputError(f"{error} {_MOVED}") from None
-    if dataset.record["checksum"] != record["checksum"]:
-        raise _changed(store, place)
-    return dataset
+    checksums = store.layout.targets.get(FILE_TARGETS, {}).get(EXAMPLES + label)
+    trained = examples_in(store.layout.distributions[cell["distribution"]], store.layout).get(EXAMPLES + label, {})
+    with suppress(*[InputError] if checksums is None else []):  # files that no regression has used may be gone
+        dataset = _read(store, label, COMPANIONS, checksums or trained)
+        encoded(dataset.companions, dataset.names)
+        return dataset
+    return _read(store, label, ["targets"] if "classes" in record else [], {})._replace(companions={})
+
+
+def _targets(store: Store, cell: dict[str, Any], dataset: Dataset) -> Targets:
+    """A cell's targets and test examples. A user's function's are those that the store has kept."""
+    layout, target = store.layout, cell["target"]
+    given, record = encoded(dataset.companions, dataset.names), layout.targets.get(target, {})
+    if target in (FILE_TARGETS, SHUFFLED):
+        examples = None if given.targets is None else replace(given, shuffled=target == SHUFFLED)
+    else:
+        examples = replace(Examples(**record), test_inputs=given.test_inputs)
+    examples, kept = examples and replace(examples, test_size=layout.settings.get("test_size")), {}
+    if f"targets.{target}" in layout.functions:
+        labels = [cell[axis] for axis in ("inputs", "d", "trial", "m")]
+        kept = {part: store.array(KeptKey.of_targets(target, part, *labels)) for part in ("training", "test")}
+    return Targets(examples, kept, "sampler" in dataset.record)
 
 
 def _weights_file(store: Store, name: str) -> np.ndarray:
@@ -135,6 +141,7 @@ def draw(
     degree: int | None = None,
     *,
     inputs: str | None = None,
+    target: str | None = None,
     depth: int | None = None,
     activation: str | None = None,
     kernel: str | None = None,
@@ -151,7 +158,7 @@ def draw(
     ----------
     store
         A store's path or URL.
-    d, m, n, distribution, trial, degree, inputs, depth, **parameters
+    d, m, n, distribution, trial, degree, inputs, target, depth, **parameters
         The cell. Any that has one value in the store, or that follows from the others, may be left out.
     activation, kernel, scale, gain, bias
         These change no draw, and may always be left out.
@@ -159,7 +166,7 @@ def draw(
     Returns
     -------
     Drawn
-        The pair X, W, of shapes (m, d) and (n, d). Its `layers` and `rows` say more.
+        The pair X, W, of shapes (m, d) and (n, d). Its `layers`, `rows`, `y`, `X_test` and `y_test` say more.
 
     Examples
     --------
@@ -171,9 +178,13 @@ def draw(
     opened = Store.open(store)
     given: dict[str, Any] = {"inputs": inputs, "d": d, "m": m, "n": n, "distribution": distribution, "trial": trial}
     given |= Model(depth, activation, kernel, scale, gain, bias, degree)._asdict()  # type: ignore[arg-type]
+    given["target"] = target
     cell = _cell(opened, {key: value for key, value in (parameters | given).items() if value is not None})
     layout, name = opened.layout, cell["distribution"]
-    size, record = Size(cell["d"], cell["m"], cell["n"], Model(cell["depth"])), layout.distributions[name]
+    size, record = (
+        Size(cell["d"], cell["m"], cell["n"], Model(cell["depth"], degree=cell["degree"])),
+        layout.distributions[name],
+    )
 
     law = LAWS.get(name) if is_built_in(record) else None
     is_same_law = draws_as_recorded(name, record) if law else not is_built_in(record)
@@ -188,7 +199,7 @@ def draw(
 
     W: np.ndarray | None
     if size.n == NO_WIDTH or "network" in record:
-        return Drawn(source, size, None, rows)
+        return Drawn(source, size, None, rows, _targets(opened, cell, dataset))
     if record["axes"]:
         W = opened.array(weights_key(layout, cell))
         if W is None:
@@ -199,4 +210,4 @@ def draw(
         W = _weights_file(opened, name)[: size.n].astype(float)
     if W.shape != (size.n, size.d):
         raise InputError(f"{name!r} has weights of shape {W.shape}, so this cell of {store} was never run.")
-    return Drawn(source, size, W, rows)
+    return Drawn(source, size, W, rows, _targets(opened, cell, dataset))

@@ -1,6 +1,7 @@
 """The commands that turn arrays and stores into tables and figures."""
 
 import sys
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -26,6 +27,15 @@ def analyze(
     x_key: Annotated[str | None, typer.Option(help=_KEY.format("X_FILE"))] = None,
     w_key: Annotated[str | None, typer.Option(help=_KEY.format("W_FILE"))] = None,
     transpose: Annotated[bool, typer.Option("--transpose", help="Read W_FILE's matrix as (in, out).")] = False,
+    targets: Annotated[str | None, typer.Option(help="A target for each input. Whole numbers are classes.")] = None,
+    targets_key: Annotated[str | None, typer.Option(help=_KEY.format("the files of targets"))] = None,
+    test: Annotated[str | None, typer.Option(help="Test inputs, read as X_FILE is.")] = None,
+    test_targets: Annotated[str | None, typer.Option(help="Their targets.")] = None,
+    test_key: Annotated[str | None, typer.Option(help="For --test, in place of --x-key.")] = None,
+    test_targets_key: Annotated[str | None, typer.Option(help="For --test-targets, in place of --targets-key.")] = None,
+    ridge: Annotated[
+        list[float] | None, typer.Option(help="Added to the diagonal; may be repeated. Default: 0.")
+    ] = None,
     rows: Annotated[int | None, typer.Option(min=1, help="Take only the first so many inputs.")] = None,
     degree: Annotated[int, typer.Option(help="The power to which relu is raised.")] = 1,
     depth: Annotated[int, typer.Option(help="Hidden layers. Any but the first are drawn from --seed.")] = 1,
@@ -44,17 +54,23 @@ def analyze(
     json: Annotated[bool, typer.Option("--json", help="Print every variable as JSON.")] = False,
 ) -> None:
     """Show how well conditioned your kernel is, which rows are to blame, and the width that it needs."""
-    from ..readers import read_described
+    from ..readers import read_described, read_rows, read_targets
 
     if w_file is None and (w_key is not None or transpose):
         raise InputError(f"{'--transpose reads' if w_key is None else '--w-key picks from'} W_FILE, and none is given.")
     X, W = read_described(x_file, x_key), None if w_file is None else read_described(w_file, w_key, transpose)
     if rows and rows > len(X.rows):
         raise InputError(f"--rows {rows} is more than the {len(X.rows):,} rows of {x_file}.")
+    if targets is None and targets_key is not None:
+        raise InputError("--targets-key picks from the file of --targets, and none is given.")
+    y = None if targets is None else read_targets(targets, targets_key)
+    X_test = None if test is None else read_rows(test, test_key or x_key)
+    y_test = None if test_targets is None else read_targets(test_targets, test_targets_key or targets_key)
 
     from rich.console import Console
 
     from ..api.analyze import analysis, network_analysis
+    from ..api.examples import take_examples
     from ..api.models import choose
     from ..api.networks import refuse_with_network, take_network
     from ..clusters.resources import Resources
@@ -62,7 +78,11 @@ def analyze(
     from ..sweep.spec import Analysis, checked
     from .preface import preface
 
-    settings = checked(Analysis, delta=delta, subgradient=subgradient, trials=trials, seed=seed)
+    settings = checked(Analysis, delta=delta, subgradient=subgradient, trials=trials, seed=seed, ridge=ridge or 0)
+    flags = {"targets": "--targets", "test_path": "--test", "test_targets": "--test-targets"}
+    examples = take_examples(X.rows, y, X_test, y_test, flags)
+    if examples and examples.targets is not None:
+        examples = replace(examples, targets=examples.targets[:rows])
     others = {"W": W, "depth": depth, "scale": scale, "gain": gain, "bias": bias, "distribution": distribution}
     refuse_with_network(network is not None, others | {"device": device, "outputs": outputs, "layers": layers}, "--{}")
     inputs, resources, errors = X.rows[:rows], Resources(in_process=False), Console(stderr=True)
@@ -70,12 +90,21 @@ def analyze(
         if network is None:
             choice = choose(degree, depth, activation or "relu", kernel, scale, gain, bias, distribution, "--{} {}")
             found = analysis(
-                inputs, W and W.rows, choice, settings, device, everything, resources, X.precision, "add --transpose"
+                inputs,
+                W and W.rows,
+                choice,
+                settings,
+                device,
+                everything,
+                resources,
+                X.precision,
+                "add --transpose",
+                examples,
             )
         else:
             which, order = int(outputs) if outputs.isdecimal() else outputs, layers.split(",") if layers else None
             given = take_network(inputs, network, activation, degree, kernel or "ntk", which, order, "--{} {}")
-            found = network_analysis(inputs, given, settings, resources)
+            found = network_analysis(inputs, given, settings, resources, examples)
     for line in preface(found, x_file, x_key, rows, X, w_file, W, network, outputs):
         print(line, file=sys.stderr if json else sys.stdout)
     if json:

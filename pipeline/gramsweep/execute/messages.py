@@ -6,6 +6,7 @@ from typing import Any
 
 from ..errors import last_line
 from ..laws.kept import Kept
+from ..matrix.interface import NoSolution
 from ..quantities.own import VariableFailed
 from ..quantities.problem import Problem
 from ..schedule.fit import Budget
@@ -37,7 +38,7 @@ class Results:
         values.append(value)
 
     def fail(self, cell: int, error: Exception) -> None:
-        self.failures[cell] = str(error) if isinstance(error, VariableFailed) else last_line(error)
+        self.failures[cell] = str(error) if isinstance(error, NoSolution | VariableFailed) else last_line(error)
 
     def absorb(self, other: "Results") -> None:
         for name, (cells, values) in other.values.items():

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from itertools import groupby
 from typing import Any
@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from ..devices import Array
+from ..grid import RIDGE
 from ..laws.kept import Kept
-from ..quantities import own
+from ..quantities import QUANTITIES, own
 from ..quantities.cell import Cell
 from ..quantities.family import Family, Network, PairKey, Series
 from ..schedule.jobs import Job, SeriesPlan
@@ -30,16 +31,21 @@ def _family(context: Context, job: Job, kept: Kept) -> Family:
     return Family(problem, plan.inputs, plan.d, job.trial, max(s.largest(plan.d, step).m for s in plan.series), kept)
 
 
+def announce(family: Family, cells: Iterable[CellPlan]) -> None:
+    for cell in cells:
+        family.announce(cell.distribution, cell.size(family.d), cell.facts, cell.steps, cell.ridges)
+
+
 def _series(family: Family, plan: SeriesPlan) -> Series:
     size = plan.largest(family.d)
-    return Series(
-        family, plan.model, plan.distributions, plan.largest(family.d, "counts").m or size.m, size.n, size.parameters
-    )
+    m = plan.largest(family.d, "counts").m or size.m
+    return Series(family, plan.model, plan.distributions, m, size.n, size.parameters, size.target)
 
 
 def _cells(
     family: Family, job: Job, counts: dict[str, np.ndarray], pairs: dict[PairKey, Fraction]
 ) -> Iterator[tuple[Network, CellPlan]]:
+    announce(family, job.family.cells)
     for plan in job.family.series:
         series = _series(family, plan)
         series.resume(_unpack(series, counts) if counts else {}, pairs)
@@ -89,17 +95,19 @@ def take_reports(run: str) -> list[Results]:
 
 
 def evaluate_cell(network: Network, cell: CellPlan, position: int, results: Results) -> None:
-    """A value beyond float64, or a user's variable that raises, fails its cell, but the other values are kept."""
+    """A value beyond float64, a stalled solve or a user's variable that raises fails its cell. The rest are kept."""
     try:
         if cell.keeps_weights:
             _ = network.W
-        computed = Cell.of(network, cell.m, parameters=cell.parameters)
+        computed = Cell.of(network, cell.m, parameters=cell.parameters, target=cell.target, ridges=cell.ridges)
         values, fault = computed.values(cell.names)
         computed.check_storable(values)
     except Exception as error:
         results.fail(position, error)
     else:
         for name, value in values.items():
+            if QUANTITIES[name].along == RIDGE:
+                value = dict(zip(cell.ridges, np.broadcast_to(value, len(cell.ridges)).tolist(), strict=True))
             results.add(own.shown_name(name), position, value)
         if fault:
             results.fail(position, fault)
@@ -118,7 +126,7 @@ def make_weights(context: Context, job: Job, kept: Kept) -> Kept:
 
 def with_weights(results: Results, weights: Kept) -> Results:
     """Send weights that `make_weights` made to the store, along with their cells."""
-    return Results(results.values, results.failures, weights)
+    return Results(results.values, results.failures, results.weights | weights)
 
 
 def count(context: Context, job: Job, kept: Kept, start: int, stop: int) -> dict[str, np.ndarray]:

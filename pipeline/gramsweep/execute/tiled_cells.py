@@ -2,13 +2,18 @@
 
 from collections.abc import Callable, Iterable
 from functools import cache, partial
+from itertools import groupby
 from typing import Any
 
+from ..grid import RIDGE
 from ..laws.kept import Kept
 from ..matrix.interface import TILE_PRECISION
 from ..matrix.tiled import Pool
 from ..matrix.tiles import Tiler
 from ..model.activation import Units
+from ..quantities import QUANTITIES
+from ..quantities.cell import turn_of
+from ..quantities.facts import on_tiles
 from ..quantities.family import Family, Network
 from ..quantities.problem import Problem
 from ..schedule.jobs import checkpoint_keys, inputs_keys, weights_keys
@@ -16,13 +21,13 @@ from ..schedule.tiling import Tiled, keeps_panels
 from ..sweep.plan import CellPlan
 from .messages import Context, Results
 from .recorder import Recorder
-from .tasks import evaluate_cell, make_weights
+from .tasks import announce, evaluate_cell, make_weights
 
 
 def make_tiler(context: Context, unit: Tiled, cell: CellPlan, kept: Kept) -> Tiler:
     """One worker's means of making a cell's tiles. It draws the inputs and weights for itself."""
     family = Family(context.problem, cell.inputs, unit.job.family.d, unit.job.trial, cell.m, kept)
-    network = Network.alone(family, cell.model, cell.distribution, cell.n, cell.parameters)
+    network = Network.alone(family, cell.model, cell.distribution, cell.n, cell.parameters, cell.target)
 
     def draw_units() -> Iterable[Units]:
         return network.series.units(cell.distribution, cell.n)
@@ -38,6 +43,7 @@ class TiledNetworks:
     def __init__(self, problem: Problem, unit: Tiled, pool: Pool, context: Any, kept: Kept) -> None:
         self._problem, self._unit, self._pool, self._context = problem, unit, pool, context
         self._family = Family(problem, unit.job.family.inputs, unit.job.family.d, unit.job.trial, unit.m, kept, pool)
+        announce(self._family, unit.job.family.cells)
 
     def network(self, cell: CellPlan) -> tuple[Network, Kept]:
         """A cell's network, which the pool serves until the next call; and any weights that were made for it."""
@@ -49,24 +55,45 @@ class TiledNetworks:
             given = made = self._pool.call(make_weights, self._context, job, given)
             family.kept |= made
         self._pool.serve(make_tiler, self._context, self._unit, cell, given)
-        return Network.alone(family, cell.model, cell.distribution, cell.n, cell.parameters), made
+        return Network.alone(family, cell.model, cell.distribution, cell.n, cell.parameters, cell.target), made
+
+
+def _parts(cells: list[CellPlan]) -> list[CellPlan]:
+    """One network's cells, a variable and a ridge at a time."""
+    parts = []
+    for cell in cells:
+        for name in cell.names:
+            each = [(ridge,) for ridge in cell.ridges] if QUANTITIES[name].along == RIDGE else [cell.ridges]
+            parts += [cell._replace(names=(name,), ridges=ridges) for ridges in each]
+    return sorted(parts, key=lambda part: turn_of(part.names[0], on_tiles(part.facts)))
 
 
 def run_tiled(
     unit: Tiled, pool: Pool, context: Any, recorder: Recorder, check: Callable[[], None] = lambda: None
 ) -> None:
-    """Compute a unit's cells, saving each as it ends. `check` raises if a failure was not the cell's fault."""
-    recorder.writer.flush()
-    networks = TiledNetworks(recorder.problem, unit, pool, context, recorder.kept(unit.jobs))
-    for cell in unit.job.family.cells:
-        results, position = Results(), unit.job.position(cell)
-        try:
-            network, results.weights = networks.network(cell)
-        except Exception as error:
-            results.fail(position, error)
-        else:
-            evaluate_cell(network, cell, position, results)
+    """Compute a unit's cells, saving each value as it comes. `check` raises if a failure was not the cell's fault."""
+
+    def save(results: Results, share: float) -> None:
         check()
         recorder.record(results, TILE_PRECISION)
         recorder.writer.flush()
-        recorder.advance(unit.seconds / len(unit.job.family.cells))
+        recorder.advance(share * unit.seconds / len(unit.job.family.cells))
+
+    recorder.writer.flush()
+    networks = TiledNetworks(recorder.problem, unit, pool, context, recorder.kept(unit.jobs))
+    for series in unit.job.family.series:
+        for _, group in groupby(series.cells, lambda cell: (cell.n, cell.distribution)):
+            cells, results = list(group), Results()
+            try:
+                network, results.weights = networks.network(cells[0])
+            except Exception as error:
+                for cell in cells:
+                    results.fail(unit.job.position(cell), error)
+                save(results, len(cells))
+                continue
+            parts = _parts(cells)
+            for part in parts:
+                evaluate_cell(network, part, unit.job.position(part), results)
+                results.weights |= network.family.take_made()
+                save(results, len(cells) / len(parts))
+                results = Results()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from ..grid import FILE_TARGETS
 from .law import Parameters, Saved, Size
 
 
@@ -29,12 +30,19 @@ class KeptKey(NamedTuple):
         axes = [*axes, "m"] if is_sampled else axes
         m, n, degree = (getattr(size, axis) if axis in axes else 0 for axis in ("m", "n", "degree"))
         parameters = tuple((key, value) for key, value in size.parameters if key in axes)
+        if "target" in axes and size.target != FILE_TARGETS:
+            parameters += (("target", size.target),)
         return KeptKey(distribution, size.d, trial, m, n, degree, inputs, parameters)
 
     @staticmethod
     def of_inputs(inputs: str, d: int, trial: int, m: int) -> "KeptKey":
         """For the X that a user's sampler gave."""
         return KeptKey("", d, trial, m, inputs=inputs)
+
+    @staticmethod
+    def of_targets(target: str, part: str, inputs: str, d: int, trial: int, m: int) -> "KeptKey":
+        """For the "training" or "test" targets that a user's function gave."""
+        return KeptKey("", d, trial, m, inputs=inputs, parameters=(("target", target), ("part", part)))
 
     @staticmethod
     def of_checkpoint(distribution: str, saved: Saved, parameters: Parameters) -> "KeptKey":

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..devices.constants import EPS
+from ..grid import FILE_TARGETS
 from ..model.model import PAPERS, Model
 
 Parameters = tuple[tuple[str, Any], ...]  # a sweep's own keys, with their values in a cell
@@ -18,6 +19,7 @@ class Size(NamedTuple):
     n: int
     model: Model = PAPERS
     parameters: Parameters = ()
+    target: str = FILE_TARGETS
 
     @property
     def degree(self) -> int:

@@ -21,6 +21,11 @@ _MOST_STEPS = 1200
 _MOST_CORRECTIONS = 4
 
 
+def rounding_norm(step: float, m: int) -> float:
+    """That of independent, unbiased errors of up to `step` in a symmetric matrix, but for a chance below 10⁻⁷."""
+    return step * (1.5 * math.sqrt(m) + 6)
+
+
 def _random(count: int, m: int) -> np.ndarray:
     return np.random.default_rng(m).standard_normal((count, m))
 
@@ -104,10 +109,10 @@ class Davidson:
     def _rounding(self, values: np.ndarray, residuals: np.ndarray) -> float:
         """How far the tiles' rounding may have moved the lowest Ritz value, but for a chance below 10⁻⁷.
 
-        Its norm is at most 1.5·step·√m + 6·step. Given a gap, only its part along one eigenvector acts at first
-        order, and Hoeffding's inequality holds that within six of its deviations of step/√2.
+        Given a gap, only its part along one eigenvector acts at first order, and Hoeffding's inequality holds that
+        within six of its deviations of step/√2.
         """
-        norm = self._step * (1.5 * math.sqrt(self._m) + 6)
+        norm = rounding_norm(self._step, self._m)
         gap = values[1] - np.linalg.norm(residuals[1]) - values[0] - 2 * norm
         return min(norm, 4.3 * self._step + norm**2 / gap) if gap > 0 else norm
 

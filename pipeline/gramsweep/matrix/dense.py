@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,13 +11,15 @@ from ..devices import Array, Backend, cpu, load_backend
 from ..devices.constants import EPS
 from ..lazy import lazy
 from ..model.inputs import Inputs
-from ..model.kernels import Kernel
+from ..model.kernels import Kernel, predictions
 from ..scales import SMALLEST, check_finite, check_size, divided, unit_of
-from .entries import EntryStats, merged_stats, row_stats
-from .interface import margin, not_semidefinite
+from . import ridge
+from .entries import EntryStats, centering, merged_stats, row_stats, squares
+from .interface import Solution, System, margin, not_semidefinite
 
 T = TypeVar("T")
 _DUAL_BELOW = 0.8  # the ratio of rank to rows
+_BLOCK_ROWS = 256
 _OF_LARGEST = 2e-13  # an iterative eigenvalue's residual, as a fraction of the largest eigenvalue
 _OF_ITSELF = 1e-7  # and of itself; the error is about the square of this
 
@@ -36,6 +39,10 @@ class _Entries:
             if self.backend.cholesky(shifted, len(A))[1] < len(A):
                 raise not_semidefinite(self.kernel.in_doubt)
         return A
+
+    @lazy
+    def on_host(self) -> np.ndarray:
+        return self.backend.to_host(self.array)
 
     @lazy
     def factor(self) -> tuple[Array, int]:
@@ -119,6 +126,36 @@ class DenseMatrix:
         cpu.dense.mirror(A)
         return [function(A[: self.rows, : self.rows], 0)]
 
+    def multiply(self, V: np.ndarray, exactly: bool = False) -> np.ndarray:
+        out = np.zeros(V.shape)
+        cpu.lapack.add_symmetric(np.ascontiguousarray(V, float), self._entries.on_host, out)()
+        return self._scale * out
+
+    def frobenius_norm(self, centered: bool = False) -> float:
+        return self._scale * (self._centered_frobenius_norm() if centered else self._frobenius_norm())
+
+    def solve(self, systems: list[System]) -> list[Solution]:
+        entries, scale = self._entries, self._scale
+        self._sizes()  # which refuses a matrix beyond float64
+        A = entries.on_host if scale == 1 else scale * entries.on_host
+
+        def factor(m: int, shift: float) -> tuple[np.ndarray, int]:
+            is_shared = not shift and A is entries.array and (2 * m**3 > len(A) ** 3 or "factor" in vars(entries))
+            return entries.factor if is_shared else cpu.lapack.cholesky(A, m, shift)
+
+        def has_spectrum(m: int) -> bool:
+            return ("_spectrum", m) in entries.found
+
+        whole = ridge.Whole(A, self._kernel.max_rank, factor, lambda m: self.leading(m).eigenvalues(), has_spectrum)
+        return ridge.solve(whole, systems)
+
+    def predict(self, rows: Inputs, coefficients: np.ndarray) -> np.ndarray:
+        m, own = len(coefficients), self._entries.inputs
+        own = own.take(slice(m)) if own.backend is rows.backend else own.take(slice(m)).on(rows.backend)
+        # A network passes its own inputs through its layers again for each block, so those are large.
+        height = _BLOCK_ROWS if math.isinf(self._kernel.max_rank) else max(4 * _BLOCK_ROWS, m)
+        return self._scale * predictions(self._kernel, rows, own, coefficients, height)
+
     def to_array(self) -> np.ndarray:
         """Its entries, in a new symmetric array on the host."""
         return self._scale * self.map_rows(lambda rows, first: rows)[0]
@@ -175,6 +212,20 @@ class DenseMatrix:
         shifted = self._entries.array[: self.rows, : self.rows] * sign
         shifted.ravel()[:: self.rows + 1] += shift
         return self._backend.cholesky(shifted, self.rows)[1] == self.rows
+
+    def _norm_less(self, shifts: np.ndarray) -> float:
+        """The Frobenius norm of A_ij − s_i − s_j."""
+        m, A, unit = self.rows, self._entries.on_host, unit_of(self._sizes()[1])
+        edges = pairwise([*range(0, m, max(16, (1 << 16) // m)), m])
+        return unit * math.sqrt(sum(squares(A[top:end, :end] / unit, top, 0, shifts / unit) for top, end in edges))
+
+    @_remembered
+    def _frobenius_norm(self) -> float:
+        return self._norm_less(np.zeros(self.rows))
+
+    @_remembered
+    def _centered_frobenius_norm(self) -> float:
+        return self._norm_less(centering(cpu.dense.multiply(self._entries.on_host, np.ones(self.rows))))
 
     @_remembered
     def _spectrum(self) -> np.ndarray:

@@ -47,3 +47,18 @@ def least_of_pairs(rows: np.ndarray, first: int, diagonal: np.ndarray) -> np.nda
         means, halves = (diagonal[:i] + diagonal[i]) / 2, (diagonal[:i] - diagonal[i]) / 2
         least = (means - np.hypot(halves, row[:i])).min(initial=least)
     return np.array(min(least, diagonal.max()))
+
+
+def centering(row_sums: np.ndarray) -> np.ndarray:
+    """s, such that A_ij − s_i − s_j has rows and columns that sum to 0."""
+    means = row_sums / len(row_sums)
+    return means - means.mean() / 2
+
+
+def squares(block: np.ndarray, top: int, left: int, shifts: np.ndarray) -> float:
+    """A block's part of Σ(A_ij − s_i − s_j)². It is changed, and what it has above the diagonal is not read."""
+    block -= shifts[top : top + len(block), None]
+    block -= shifts[left : left + block.shape[1]]
+    corner = block[:, top - left :]
+    corner[:] = np.tril(corner)
+    return float(2 * np.vdot(block, block) - np.vdot(corner.diagonal(), corner.diagonal()))

@@ -1,5 +1,6 @@
 """What every kind of matrix offers, and how exactly."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
@@ -7,9 +8,11 @@ import numpy as np
 
 from ..devices.constants import EPS
 from ..errors import InputError
+from ..model.inputs import Inputs
 from .entries import EntryStats
 
 TILE_PRECISION = 1e-6  # the relative error that an eigenvalue found on tiles may have
+TILE_RESIDUAL = 1e-6  # and the relative residual of each column that is solved for there
 
 
 def margin(m: int) -> float:
@@ -24,6 +27,31 @@ def not_semidefinite(kernel: str) -> InputError:
 class Estimate(NamedTuple):
     value: float
     error: float  # the most that it is thought to be off by
+
+
+class NoSolution(ArithmeticError):
+    """An iteration did not converge. Its cell fails, and keeps its other values."""
+
+
+class System(NamedTuple):
+    """(A + ridge·I)·α = Y, for the leading block A that fits Y. Y may have no columns."""
+
+    Y: np.ndarray
+    ridge: float
+    least_norm: bool = False  # if the matrix is singular, α is wanted all the same
+    inverse: bool = False  # what needs the inverse's diagonal is wanted
+    projections: bool = False
+
+
+class Solution(NamedTuple):
+    """What was not wanted may be None or NaN. A + ridge·I is singular if λ_min + ridge ≤ m·eps·λ_max."""
+
+    coefficients: np.ndarray | None = None  # α
+    quadratic: float = math.nan  # Σ Y∘α. This and the next two do not exist for a singular matrix
+    log_determinant: float = math.nan
+    inverse_diagonal: np.ndarray | None = None
+    effective_dimension: float = math.nan
+    projections: np.ndarray | None = None  # Y's squared components on the eigenvectors, from the largest
 
 
 class Matrix(Protocol):
@@ -50,6 +78,18 @@ class Matrix(Protocol):
         """The solver's estimate of the absolute error of `smallest()`."""
 
     def entry_stats(self) -> EntryStats: ...
+
+    def multiply(self, V: np.ndarray, exactly: bool = False) -> np.ndarray:
+        """V·A, for vectors as rows. Tiles may have been rounded, unless it is asked for `exactly`."""
+
+    def frobenius_norm(self, centered: bool = False) -> float:
+        """That of a semidefinite matrix; or of it once the means of its rows and columns are taken out."""
+
+    def solve(self, systems: list[System]) -> list[Solution]:
+        """They share what work they can. Tiles take one ridge at a time, and give only α and its `quadratic`."""
+
+    def predict(self, rows: Inputs, coefficients: np.ndarray) -> np.ndarray:
+        """Its kernel between other inputs and its own, times `coefficients`, which has a row for each of its own."""
 
     def map_rows(self, function: Callable[[np.ndarray, int], np.ndarray]) -> list[np.ndarray]:
         """`function(rows, first_row)` for blocks of whole rows that cover the matrix, before any scaling."""

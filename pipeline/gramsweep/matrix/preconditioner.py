@@ -22,8 +22,8 @@ _LEAST = 0.05  # added where FᵀF errs, over the matrix's diagonal: on the very
 _WORTH = 2.0  # how many times too large FᵀF must be on a lot's new directions, on average
 
 
-def regress(kernel: Kernel, size: float, whole: Inputs, neighbours: np.ndarray) -> np.ndarray:
-    """Some rows of F, for a kernel whose diagonal is about `size`, once that is scaled to ½.
+def regress(kernel: Kernel, size: float, whole: Inputs, neighbours: np.ndarray, ridge: float) -> np.ndarray:
+    """Some rows of F, for a kernel whose diagonal is about `size`, once that is scaled to ½ and has a ridge added.
 
     `neighbours` lists earlier inputs, with −1 for none, and then the input itself.
     """
@@ -32,7 +32,7 @@ def regress(kernel: Kernel, size: float, whole: Inputs, neighbours: np.ndarray) 
         known = near >= 0
         inputs = whole.take(near[known])
         local = kernel.block(inputs, inputs)
-        local.ravel()[:: len(local) + 1] += 1e-13 * size  # only so that duplicates have a row
+        local.ravel()[:: len(local) + 1] += (2 * ridge + 1e-13) * size  # the last so that duplicates have a row
         factor, valid = backend.cholesky(local, len(local))
         last = np.zeros(len(local))
         last[-1] = 1

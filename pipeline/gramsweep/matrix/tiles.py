@@ -6,16 +6,16 @@ each with its tiles up to the diagonal.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..devices import cpu, load_backend
 from ..model.inputs import Inputs
-from ..model.kernels import Kernel
+from ..model.kernels import Kernel, predictions
 from .dense import DenseMatrix
-from .entries import merged_stats, row_stats
+from .entries import merged_stats, row_stats, squares
 from .preconditioner import NEIGHBOURS, regress
 
 
@@ -118,6 +118,22 @@ def part_of_stats(tiler: Tiler, panels: list[int], name: MatrixName) -> list[flo
     return merged_stats(np.concatenate(rows, axis=1))
 
 
+def part_of_squares(tiler: Tiler, panels: list[int], name: MatrixName, shifts: np.ndarray) -> float:
+    size = tiler.size
+    return sum(squares(tiler.tile(name, i, j)[0], i * size, j * size, shifts) for i, j in _lower_tiles(panels))
+
+
+def part_of_predictions(
+    tiler: Tiler, panels: list[int], kernel: str, rows: np.ndarray, coefficients: np.ndarray
+) -> np.ndarray:
+    size, others = tiler.size, Inputs.of(tiler.whole.backend, rows)
+    parts = (
+        predictions(tiler.kernel(kernel), others, tiler.inputs(i), coefficients[i * size : (i + 1) * size], size)
+        for i in panels
+    )
+    return reduce(np.add, parts)
+
+
 def part_of_trace(tiler: Tiler, panels: list[int], kernel: str) -> float:
     diagonal = tiler.kernel(kernel).diagonal
     assert diagonal is not None
@@ -165,11 +181,12 @@ def rounding(tiler: Tiler, shard: Shard) -> float:
     return max(tile.step * (1 if tile.top != tile.left else 2) for tile in shard.tiles)
 
 
-def inverse_factor(tiler: Tiler, shard: Shard, unit: float) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+def inverse_factor(tiler: Tiler, shard: Shard, unit: float, ridge: float) -> dict[int, tuple[np.ndarray, np.ndarray]]:
     """For each panel, the columns and values of its rows of the preconditioner's factor."""
     guide = tiler.kernel("guide")  # a user's own kernel has no size, and is its own guide
     return {
-        i: (near, regress(guide, guide.size or unit / 2, tiler.whole, near)) for i, near in shard.neighbours.items()
+        i: (near, regress(guide, guide.size or unit / 2, tiler.whole, near, ridge))
+        for i, near in shard.neighbours.items()
     }
 
 

@@ -66,6 +66,10 @@ class Inputs:
         given = None if self._given is None else self._given[rows]
         return Inputs(self.backend, self.X[rows], self.lengths[rows], kept, one_network, given=given)
 
+    def on(self, backend: Backend) -> "Inputs":
+        """The same inputs, on another device."""
+        return Inputs(backend, self.backend.to_host(self.X), self.lengths, given=self._given)
+
     def with_bias(self, scale: float, bias: float) -> "Inputs":
         """The inputs (scale·x, bias) on the host, or scale·x alone, whose product with (w, b) is a pre-activation."""
         if not bias:

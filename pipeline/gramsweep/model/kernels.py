@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..devices import Array
+from ..devices import Array, cpu
 from ..scales import LARGEST, SMALLEST, check_finite
 from .activation import Rectifier, Units
 from .coactivation import CoactivationSum, in_parts
@@ -158,3 +158,12 @@ def difference_kernel(first: Kernel, second: Kernel, scale: float, size: float) 
         return difference
 
     return Kernel(block, scale * size)
+
+
+def predictions(kernel: Kernel, x: Inputs, y: Inputs, coefficients: np.ndarray, height: int) -> np.ndarray:
+    """The block between x and y, times `coefficients`. It is made so many rows at a time."""
+    out, coefficients = np.empty((len(x), coefficients.shape[1])), np.ascontiguousarray(coefficients)
+    for top in range(0, len(x), height):
+        rows = slice(top, top + height)
+        cpu.lapack.product(kernel.block(x.take(rows), y), coefficients, out[rows])()
+    return out

@@ -8,6 +8,17 @@ from .registry import QUANTITIES, select, stored
 __all__ = ["QUANTITIES", "select", "stored"]
 
 # Importing a module registers its quantities. These go first, and so set the order in which variables are listed.
-_FIRST = ["arrays", "spectra", "harmonics", "weights", "terms", "printed", "proved", "training"]
+_FIRST = [
+    "arrays",
+    "spectra",
+    "harmonics",
+    "weights",
+    "terms",
+    "printed",
+    "proved",
+    "training",
+    "regression",
+    "density",
+]
 for _module in [*_FIRST, *(module.name for module in pkgutil.iter_modules(__path__))]:
     import_module(f"{__name__}.{_module}")

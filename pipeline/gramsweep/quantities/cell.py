@@ -7,16 +7,28 @@ from typing import Any
 
 import numpy as np
 
+from ..grid import RIDGE, Dimension
+from ..matrix.interface import NoSolution
 from ..scales import OutOfRange, check_finite
 from .family import Network
 from .own import VariableFailed
 from .registry import QUANTITIES, Quantity, recipe
 
+_MATRICES = "G_unit", "G_n", "difference", "kernel_errors"
+
 
 @cache
-def _spectra_first(names: tuple[str, ...], facts: frozenset[str]) -> list[str]:
-    """Once a whole spectrum is known, its extremes are free."""
-    return sorted(names, key=lambda name: not {"eigenvalues", "eigenvalues_limit"} & recipe(name, facts).steps)
+def turn_of(name: str, facts: frozenset[str]) -> int:
+    """Sorts quantities so as to save work. A whole spectrum makes its extremes free, and tiles hold one matrix."""
+    steps = recipe(name, facts).steps
+    if "tiled_matrices" in facts:
+        return sum(2**i for i, matrix in enumerate(_MATRICES) if matrix in steps)
+    return not {"eigenvalues", "eigenvalues_limit"} & steps
+
+
+@cache
+def _in_turn(names: tuple[str, ...], facts: frozenset[str]) -> list[str]:
+    return sorted(names, key=lambda name: turn_of(name, facts))
 
 
 class Cell:
@@ -31,12 +43,13 @@ class Cell:
     @staticmethod
     def of(network: Network, m: int, **given: Any) -> "Cell":
         """The cell of a network's first m inputs."""
-        return Cell(network.given | {"m": m, "network": network} | given, network.facts, network.family.shared)
+        given = network.given | {"m": m, "network": network} | given
+        return Cell(given, network.facts_with(str(given["target"])), network.family.shared)
 
     def __getitem__(self, name: str) -> Any:
         values = self._values
         if name not in values:
-            quantity, constant, axes, *_ = recipe(name, self._facts)
+            quantity, constant, axes, steps, _ = recipe(name, self._facts)
             if quantity is None:
                 values[name] = constant
             elif quantity.large or ("m" in axes and "n" in axes):
@@ -44,6 +57,7 @@ class Cell:
             else:
                 own = dict(values.get("parameters", ()))
                 key = (name, *[own[axis] if axis in own else values.get(axis) for axis in axes])
+                key += values["ridges"] if "ridges" in steps else ()
                 if key not in self._shared:
                     self._shared[key] = self._compute(quantity)
                 values[name] = self._shared[key]
@@ -57,15 +71,20 @@ class Cell:
         return value
 
     def values(self, names: Iterable[str]) -> tuple[dict[str, Any], Exception | None]:
-        """These quantities, less any that float64 cannot hold or a user's function fails to give; and why."""
+        """These quantities, less any that float64, a solver or a user's function fails to give; and why."""
         found, first = {}, None
         with np.errstate(over="raise"):
-            for name in _spectra_first(tuple(names), self._facts):
+            for name in _in_turn(tuple(names), self._facts):
                 try:
                     found[name] = self[name]
-                except (OutOfRange, VariableFailed) as error:
+                except (OutOfRange, NoSolution, VariableFailed) as error:
                     first = first or error.with_traceback(None)  # which would keep the matrices alive
         return found, first
+
+    def _length(self, dimension: Dimension) -> int:
+        if dimension == RIDGE:
+            return len(self["ridges"])
+        return (self[dimension.last] if isinstance(dimension.last, str) else dimension.last) - dimension.first + 1
 
     def check_storable(self, values: dict[str, Any]) -> None:
         """Refuse a value that does not have the shape that its quantity declares."""
@@ -75,8 +94,9 @@ class Cell:
                 continue
             array = np.asarray(value)
             if along:
-                longest = (self[along.last] if isinstance(along.last, str) else along.last) - along.first + 1
-                fits, wanted = array.ndim == 1 and len(array) <= longest, f"a vector of at most {longest} numbers"
+                most = [self._length(dimension) for dimension in QUANTITIES[name].dimensions]
+                fits = array.ndim == len(most) and all(np.less_equal(array.shape, most))
+                wanted = f"{'a table' if most[1:] else 'a vector'} of at most {' by '.join(map(str, most))} numbers"
             else:
                 fits, wanted = array.ndim == 0, "a number, as it has no `along`"
             if not fits or array.dtype.kind not in "biuf":

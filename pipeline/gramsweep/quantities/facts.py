@@ -3,12 +3,14 @@
 import math
 
 from ..laws.law import Law
+from ..laws.targets import Examples
 from ..model.activation import Activation
 from ..model.model import Model
 
 MODEL_AXES = Model._fields
 _OF_BOTH = (*MODEL_AXES, "distribution")
 _OF_WEIGHTS = ("inputs", "distribution")  # as a law of weights may have a variant for some inputs
+_OF_TRAINING = (*_OF_WEIGHTS, "target")
 VARIES_WITH = "varies_with_"  # followed by an axis or a parameter that a whole W depends on
 
 # Each fact, with the axes along which it can change.
@@ -23,6 +25,9 @@ FACTS: dict[str, tuple[str, ...]] = {
     "sphere_inputs": ("inputs",),  # uniform on the sphere
     "unit_inputs": ("inputs",),  # of length 1
     "independent_inputs": ("inputs",),  # drawn from a built-in law, or taken from a file in random order
+    # of the targets
+    "targets": ("inputs", "target"),  # there are some
+    "harmonic_targets": ("target",),
     # of the weights
     "unit_rows": ("distribution",),
     "free_lengths": ("distribution",),  # the opposite
@@ -33,8 +38,9 @@ FACTS: dict[str, tuple[str, ...]] = {
     "own_limit": ("distribution",),  # G_n tends to G
     "near_uniform": ("distribution",),  # most rows are `uniform`'s, so the two share their counts
     "trained": ("distribution",),
-    "least_squares": _OF_WEIGHTS,  # with one output and squared loss
-    "classifies": _OF_WEIGHTS,  # its targets are classes, or have a teacher's sign
+    "least_squares": _OF_TRAINING,  # with one output and squared loss
+    "classifies": _OF_TRAINING,  # its targets are classes, or have a sign
+    "bounded_targets": _OF_TRAINING,  # with a known limit, and one law for training and test examples
     "varies_with_m": _OF_WEIGHTS,
     "varies_with_degree": ("distribution",),
     # of both
@@ -79,10 +85,14 @@ def _of_network(model: Model, activation: Activation, weights: Law) -> set[str]:
     return {fact for fact, is_true in holds.items() if is_true}
 
 
-def facts_of(model: Model, activation: Activation | None, inputs: Law, weights: Law) -> frozenset[str]:
+def facts_of(
+    model: Model, activation: Activation | None, inputs: Law, weights: Law, examples: Examples | None = None
+) -> frozenset[str]:
     """Those of a cell whose matrices are whole. With a user's own kernel there is no activation."""
     facts = {"whole_matrices", *inputs.facts, *weights.facts}
     facts |= {VARIES_WITH + axis for axis in weights.axes}
+    if examples:
+        facts |= {"targets", "harmonic_targets"} if examples.harmonics else {"targets"}
     if inputs.axes and (weights.axes or "drawn_from_inputs" in facts):  # a sampler's X has no prefixes
         facts.add("varies_with_m")
     if weights.saved and activation:
@@ -100,5 +110,5 @@ def on_tiles(facts: frozenset[str]) -> frozenset[str]:
 # Under these, a quantity depends on all the axes that it ever can.
 EVERY_FACT = frozenset(FACTS) - {"tiled_matrices", "deep", "checkpoint"}
 USUAL_FACTS = EVERY_FACT - {"scaled", "varies_with_m", "varies_with_degree"}  # and as it does for most laws
-CHECKPOINT_FACTS = frozenset({"whole_matrices", "network", "checkpoint", "limit"})
+CHECKPOINT_FACTS = frozenset({"whole_matrices", "network", "checkpoint", "limit", "targets"})
 IGNORED_BY_CHECKPOINTS = {"n", "depth", "scale", "gain", "bias"}

@@ -4,7 +4,7 @@ A `Family` has the inputs of one (inputs, d, trial). In it, a `Series` has the s
 one n to the next, and a `Network` has the matrices of one W. A `Cell` takes the leading block of those for its m.
 """
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -15,6 +15,7 @@ from typing import Any, cast
 import numpy as np
 
 from ..devices import Array, load_backend
+from ..grid import FILE_TARGETS
 from ..laws.inputs import at_sample
 from ..laws.kept import Kept, KeptKey
 from ..laws.law import Law, Parameters, Size
@@ -37,7 +38,9 @@ from ..model.shallow import add_units, all_units, shallow_kernel
 from ..rows import polar
 from ..scales import check_size, powers
 from ..theory import discrepancy
+from .curve import Curve, Request, curve_key, requests, shares_limit
 from .facts import on_tiles
+from .labels import Labels
 from .problem import Problem
 
 _DRAWN_AT_ONCE = 1 << 20  # entries of W
@@ -62,9 +65,12 @@ class Family:
         self.kept = dict(kept)  # from the store, or made here
         self.shared: dict[tuple[Any, ...], Any] = {}
         self._made: Kept = {}
+        self.labels = Labels(problem, inputs, self.source, self._made)
         self._inputs: dict[str, Inputs] = {}  # by device
         self._cosines: dict[str, Matrix] = {}
         self._limits: dict[Model, dict[str, Matrix]] = {}
+        self.curves: dict[tuple[Any, ...], Curve] = {}  # of those limits, by `curve_key`
+        self.announced: dict[tuple[Any, ...], list[Request]] = defaultdict(list)
 
     def inputs(self, model: Model) -> Inputs:
         """They are on the device that computes this model."""
@@ -98,21 +104,32 @@ class Family:
     def limit(self, model: Model, law: Law) -> Matrix:
         """G, before any multiple. Only the latest model's are held."""
         if model not in self._limits:
-            self._limits = {model: {}}
+            self._limits, self.curves = {model: {}}, {}
         limits, weights = self._limits[model], self.problem.limit_name(model, law)
         if weights not in limits:
             limits[weights] = self.matrix(model, "G_unit", self.limit_kernel(model, law), self.m)
         return limits[weights]
 
+    def announce(
+        self, distribution: str, size: Size, facts: frozenset[str], steps: frozenset[str], ridges: Iterable[float]
+    ) -> None:
+        """Say which steps a cell will take, so that its regressions can share work with other cells'."""
+        for of_limit, step in enumerate(["curve", "curve_limit"]):
+            if step in steps:
+                key = curve_key(self.problem, self.label, distribution, size, facts, bool(of_limit))
+                self.announced[key] += requests(steps, bool(of_limit), size.m, size.target, ridges)
+
     def whole_weights(self, distribution: str, size: Size) -> np.ndarray:
         key = self.problem.weights_key(self.label, distribution, self.trial, size)
         if key not in self.kept:
-            self.kept[key] = self._made[key] = self.problem.law(self.label, distribution).draw(self.source, size)
+            law = self.problem.law(self.label, distribution, size.target)
+            self.kept[key] = self._made[key] = law.draw(self.source, size)
         return self.kept[key]
 
     def take_made(self) -> Kept:
-        """The whole weights made since the last call, which the store should keep."""
-        made, self._made = self._made, {}
+        """The whole weights, and the targets of users' functions, made since the last call. The store keeps them."""
+        made = dict(self._made)
+        self._made.clear()
         return made
 
 
@@ -120,14 +137,21 @@ class Series:
     """One model with one distribution, or in the paper's model two, up to m inputs and n units."""
 
     def __init__(
-        self, family: Family, model: Model, distributions: tuple[str, ...], m: int, n: int, parameters: Parameters = ()
+        self,
+        family: Family,
+        model: Model,
+        distributions: tuple[str, ...],
+        m: int,
+        n: int,
+        parameters: Parameters = (),
+        target: str = FILE_TARGETS,
     ) -> None:
         self.family, self.distributions, self.m, self.n = family, distributions, m, n
-        self.size = Size(family.d, m, n, model, parameters)
+        self.size = Size(family.d, m, n, model, parameters, target)
         self.model, self.activation = model, family.problem.activation(model)
         self.rectifier = Rectifier(model.degree, at_kink=family.problem.subgradient)  # in the paper's model
         self.backend = load_backend(family.problem.device_of(model))
-        self.laws = {name: family.problem.law(family.label, name) for name in distributions}
+        self.laws = {name: family.problem.law(family.label, name, target) for name in distributions}
         self.sources = {name: family.source.of(law) for name, law in self.laws.items()}
         self._whole: dict[str, np.ndarray] = {}
         self._totals: tuple[int, dict[str, Array]] = (0, {})  # over so many units
@@ -255,20 +279,28 @@ class Network:
         self.series, self.distribution, self.n, self.m = series, distribution, n, m
         self.family, self.law, self.model = series.family, series.laws[distribution], series.model
         family, problem = self.family, self.family.problem
-        facts = problem.facts(family.label, distribution, self.model)
-        self.facts = on_tiles(facts) if family.pool else facts
+        self.facts = self.facts_with(series.size.target)
         self.given = {
             **self.model._asdict(),
             **{"inputs": family.label, "d": family.d, "n": n, "distribution": distribution, "trial": family.trial},
             **{"delta": problem.delta, "max_order": problem.max_order, "parameters": series.size.parameters},
             **{"model": self.model, "sigma": series.activation, "law": self.law, "source": family.source},
+            **{"target": series.size.target, "ridges": (0.0,)},
         }
         self._matrices: dict[str, Matrix] = {}
+        self._curves: dict[tuple[Any, ...], Curve] = {}
 
     @staticmethod
-    def alone(family: Family, model: Model, distribution: str, n: int, parameters: Parameters = ()) -> "Network":
+    def alone(
+        family: Family, model: Model, distribution: str, n: int, parameters: Parameters = (), target: str = FILE_TARGETS
+    ) -> "Network":
         """A network that shares its sums with no other."""
-        return Network(Series(family, model, (distribution,), family.m, n, parameters), distribution, n, family.m)
+        series = Series(family, model, (distribution,), family.m, n, parameters, target)
+        return Network(series, distribution, n, family.m)
+
+    def facts_with(self, target: str) -> frozenset[str]:
+        facts = self.family.problem.facts(self.family.label, self.distribution, self.model, target)
+        return on_tiles(facts) if self.family.pool else facts
 
     @property
     def W(self) -> np.ndarray:
@@ -322,7 +354,11 @@ class Network:
         total = None if units else partial(series.total, self.distribution, n)
         if model.depth > 1:
             deep = series.deep_kernel(self.distribution, n)
-            return replace(deep, block=lambda x, y: total()[: len(x), : len(x)].copy()) if total else deep
+
+            def block(x: Inputs, y: Inputs) -> Array:
+                return total()[: len(x), : len(x)].copy() if total and y is x else deep.block(x, y)
+
+            return replace(deep, block=block)
         units = units or partial(series.units, self.distribution, n)
         if model.is_papers:
             return self._at_lengths(finite_kernel(series.rectifier, d, n, units, total, with_cosines), with_cosines)
@@ -355,3 +391,13 @@ class Network:
         if name not in self._matrices:
             self._matrices[name] = self.family.matrix(self.model, name, self.kernel(name), self.m)
         return self._matrices[name]
+
+    def curve(self, matrix: Matrix, of_limit: bool) -> Curve:
+        """The regressions with its G_n, or its G. Networks that have the same G share those."""
+        family, size = self.family, self.series.size._replace(n=self.n)
+        key = curve_key(family.problem, family.label, self.distribution, size, self.facts, of_limit)
+        curves = family.curves if of_limit and shares_limit(self.facts) else self._curves
+        if key not in curves:
+            announced = family.announced.pop(key, [])
+            curves[key] = Curve(matrix, family.labels, self.model.degree, announced, ridges_apart=bool(family.pool))
+        return curves[key]

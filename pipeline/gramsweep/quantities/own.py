@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 
 from ..errors import last_line
+from ..grid import RIDGE
 from ..laws.law import Parameters
+from ..laws.targets import plain
 from ..matrix.dense import DenseMatrix
 from .registry import QUANTITIES, Quantity, ingredient
 
-ARRAYS = {"G_n": "array_of_G_n", "G": "array_of_G", "X": "X", "W": "W"}  # what users may take, and what gives it
+# What users may take, and what gives it.
+ARRAYS = {"G_n": "array_of_G_n", "G": "array_of_G", "X": "X", "W": "W", "y": "array_of_y"}
 
 
 class VariableFailed(Exception):
@@ -29,6 +32,11 @@ def array_of_G_n(G_n: DenseMatrix) -> np.ndarray:
 @ingredient(large=True)
 def array_of_G(G: DenseMatrix) -> np.ndarray:
     return G.to_array()
+
+
+@ingredient(large=True)
+def array_of_y(y: np.ndarray) -> np.ndarray:
+    return plain(y)
 
 
 def registered_name(name: str, digest: str | None) -> str:
@@ -71,12 +79,32 @@ def _call(
     return float(value)
 
 
+def _at_ridges(
+    call: Callable[..., float], cut: list[bool], own: list[float], ridges: list[float], *needed: Any
+) -> float:
+    """Give it vectors at its sweep's `own` ridges alone, whichever others the store has. `cut` marks them."""
+    places = [ridges.index(ridge) for ridge in own]
+    return call(*(np.broadcast_to(x, len(ridges))[places] if at else x for x, at in zip(needed, cut, strict=True)))
+
+
+def lies_along_ridge(name: str) -> bool:
+    return name == "ridges" or (name in QUANTITIES and QUANTITIES[name].along == RIDGE)
+
+
 def own_quantity(
-    name: str, digest: str, function: Callable[..., Any], description: str, needs: dict[str, str], parameters: list[str]
+    name: str,
+    digest: str,
+    function: Callable[..., Any],
+    description: str,
+    needs: dict[str, str],
+    parameters: list[str],
+    ridges: list[float],
 ) -> Quantity:
     """`needs` has the quantity behind each of its keywords, but for those that are the sweep's `parameters`."""
     compute = partial(_call, name, function, list(needs), parameters)
     given = ("parameters", *needs.values())
+    if any(cut := list(map(lies_along_ridge, given))):
+        compute, given = partial(_at_ridges, compute, cut, ridges), ("ridges", *given)
     # It is NaN for a user's network if it needs n, say, so it is never copied from one distribution to another.
     axes = (*parameters, "kernel", "distribution")
     return Quantity(registered_name(name, digest), compute, given, description, name, "own", axes=axes)

@@ -1,12 +1,14 @@
 """The settings and data that every cell of a sweep shares."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ..grid import FILE_TARGETS
 from ..laws.inputs import INPUT_LAWS
 from ..laws.kept import KeptKey
 from ..laws.law import Law, Size
 from ..laws.streams import Source
+from ..laws.targets import SHUFFLED, Examples
 from ..lazy import lazy
 from ..model.activation import Activation
 from ..model.activations import built_in_activation
@@ -32,14 +34,34 @@ class Problem:
     activations: dict[str, Activation] = field(default_factory=dict)  # users' own, by their names in the grid
     kernels: dict[str, KernelFunction] = field(default_factory=dict)
     variables: tuple[Quantity, ...] = ()  # users' own
+    targets: dict[str, Examples] = field(default_factory=dict)  # of the sweep's tables, by their names in the grid
+    companions: dict[str, Examples] = field(default_factory=dict)  # the targets and test examples of files of inputs
+    test_size: int | None = None
 
     @property
     def carried(self) -> int:
         """Bytes of files' data."""
-        return sum(law.carried for law in (*self.inputs.values(), *self.laws.values()))
+        carriers: list[Law | Examples] = [*self.inputs.values(), *self.laws.values(), *self.companions.values()]
+        return sum(carrier.carried for carrier in carriers)
 
-    def law(self, inputs: str, distribution: str) -> Law:
-        return self.laws[distribution].on(inputs)
+    def examples(self, inputs: str, target: str) -> Examples | None:
+        """None if the cells with these labels have no targets."""
+        given = self.companions.get(inputs, Examples())
+        if target in self.targets:
+            return replace(self.targets[target], test_inputs=given.test_inputs, test_size=self.test_size)
+        return None if given.targets is None else replace(given, shuffled=target == SHUFFLED, test_size=self.test_size)
+
+    @lazy
+    def _trained(self) -> dict[tuple[str, str, str], Law]:
+        return {}
+
+    def law(self, inputs: str, distribution: str, target: str = FILE_TARGETS) -> Law:
+        law = self.laws[distribution].on(inputs)
+        if target == FILE_TARGETS or "target" not in law.axes:
+            return law
+        if (key := (inputs, distribution, target)) not in self._trained:
+            self._trained[key] = law.training.fitting(self.examples(inputs, target)).law({})
+        return self._trained[key]
 
     def model(self, distribution: str, labels: dict[str, Any]) -> Model:
         """That of a cell with these labels."""
@@ -62,13 +84,13 @@ class Problem:
         )
 
     @lazy
-    def _facts(self) -> dict[tuple[str, str, Model], frozenset[str]]:
+    def _facts(self) -> dict[tuple[str, str, Model, str], frozenset[str]]:
         return {}
 
-    def facts(self, inputs: str, distribution: str, model: Model) -> frozenset[str]:
-        if (key := (inputs, distribution, model)) not in self._facts:
-            law = self.law(inputs, distribution)
-            self._facts[key] = facts_of(model, self.activation(model), self.inputs[inputs], law)
+    def facts(self, inputs: str, distribution: str, model: Model, target: str = FILE_TARGETS) -> frozenset[str]:
+        if (key := (inputs, distribution, model, target)) not in self._facts:
+            law, examples = self.law(inputs, distribution, target), self.examples(inputs, target)
+            self._facts[key] = facts_of(model, self.activation(model), self.inputs[inputs], law, examples)
         return self._facts[key]
 
     def limit_name(self, model: Model, law: Law) -> str:

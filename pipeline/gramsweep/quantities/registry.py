@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from ..errors import InputError, unknown
 from ..grid import AXES, Dimension, in_order
-from .facts import FACTS, IGNORED_BY_CHECKPOINTS, MODEL_AXES, VARIES_WITH
+from .facts import FACTS, IGNORED_BY_CHECKPOINTS, MODEL_AXES, USUAL_FACTS, VARIES_WITH
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 DEFAULT = ("eigenvalues", "eigenvalues_limit", "lambda_min", "lambda_min_limit", "deviation")
@@ -33,6 +33,7 @@ GIVEN: dict[str, tuple[str, ...]] = {axis: (axis,) for axis in AXES} | {
     "law": ("distribution",),
     "source": ("inputs", "d", "trial"),
     "parameters": (),  # the sweep's own keys, with their values. A function that takes them declares its `axes`
+    "ridges": (),  # those at which vectors along `ridge` are to be computed
     "network": (),
     "width_search": (),  # in `analyze` only
 }
@@ -47,7 +48,8 @@ class Quantity:
     long_name: str = ""
     # In any sweep, in `analyze` alone, only for other quantities, or in the sweeps that define it.
     role: Literal["stored", "analysis", "ingredient", "own"] = "stored"
-    along: Dimension | None = None  # for a vector, its own dimension
+    along: Dimension | None = None  # for a vector, its own dimension,
+    rows: Dimension | None = None  # and for a table of such vectors, that of its rows
     dims: tuple[str, ...] = ()  # the same for `analyze`, which needs no labels
     assumes: frozenset[str] = frozenset()  # facts, without which it is not computed
     otherwise: float | str = math.nan  # and is this number, or this other quantity
@@ -62,6 +64,10 @@ class Quantity:
     axes: tuple[str, ...] = ()  # those that it depends on through `network`
     work: tuple[str, ...] = ()  # and the costly work that it has done there, by its names in schedule/costs.py
     large: bool = False  # too large to keep for other cells
+
+    @property
+    def dimensions(self) -> list[Dimension]:
+        return [dimension for dimension in (self.rows, self.along) if dimension]
 
     def attributes(self, delta: float) -> dict[str, Any]:
         described: dict[str, Any] = {"long_name": self.long_name, "description": self.description}
@@ -79,7 +85,7 @@ class Recipe(NamedTuple):
     quantity: Quantity | None  # None if the value is `constant`
     constant: float
     axes: tuple[str, ...]  # it is the same in all cells that agree on these
-    steps: frozenset[str]  # every quantity and piece of work behind it, itself included
+    steps: frozenset[str]  # every quantity and piece of work behind it, itself included; and "ridges" if it takes them
     exists: bool = True
 
 
@@ -100,7 +106,7 @@ def _varied_with(facts: frozenset[str]) -> set[str]:
 
 def _recipe(name: str, facts: frozenset[str]) -> Recipe:
     if name in GIVEN:
-        return Recipe(None, math.nan, GIVEN[name], frozenset())
+        return Recipe(None, math.nan, GIVEN[name], frozenset({name} & {"ridges"}))
     if name not in QUANTITIES:
         raise LookupError("a quantity's parameter is an " + unknown("name", name, [*QUANTITIES, *GIVEN]))
     quantity = QUANTITIES[name]
@@ -136,6 +142,10 @@ def axes_of(name: str, situations: Iterable[frozenset[str]]) -> tuple[str, ...]:
     return in_order(axis for facts in situations for axis in recipe(name, facts).axes)
 
 
+def needs_targets(name: str) -> bool:
+    return any("targets" in QUANTITIES[step].requires for step in recipe(name, USUAL_FACTS).steps & QUANTITIES.keys())
+
+
 def _register(quantity: Quantity) -> None:
     for fact in (quantity.assumes | quantity.requires) - FACTS.keys():
         raise LookupError(f"{quantity.name} assumes an " + unknown("fact", fact, FACTS))
@@ -167,6 +177,7 @@ def _limit_twin(quantity: Quantity, name: str) -> Quantity:
         needs=tuple(twins.get(need, need) for need in quantity.needs),
         description=reworded(quantity.description),
         long_name=reworded(quantity.long_name),
+        brings=tuple(f"{other}_limit" for other in quantity.brings),
         limit_is=None,
         limit_of=quantity.name,
     )

@@ -15,12 +15,12 @@ from ..training.network import Fit
 from .registry import bound, ingredient, quantity
 
 _of_training = partial(quantity, group="training", assumes={"trained"})
-_LEMMA_14 = {"least_squares", "relu", "unit_inputs"}
+_LEMMA_14 = {"least_squares", "bounded_targets", "relu", "unit_inputs"}
 
 
 @ingredient(large=True)
-def size(d: int, m: int, n: int, model: Model, parameters: Parameters) -> Size:
-    return Size(d, m, n, model, parameters)
+def size(d: int, m: int, n: int, model: Model, parameters: Parameters, target: str) -> Size:
+    return Size(d, m, n, model, parameters, target)
 
 
 @ingredient(large=True)
@@ -66,8 +66,8 @@ def test_loss(test_fit: Fit) -> float:
 
 @_of_training("training error", assumes={"classifies"})
 def train_error(train_fit: Fit) -> float:
-    """The fraction of the m inputs that get the wrong class, or not the teacher's sign. Inputs on which the
-    teacher is exactly 0 have no sign, and are left out. NaN for a file of real targets."""
+    """The fraction of the m inputs that get the wrong class, or not their target's sign. Inputs whose
+    target is exactly 0 have no sign, and are left out. NaN for a file of real targets."""
     return train_fit.error
 
 
@@ -103,14 +103,14 @@ def bound_train_loss(gradient_norm: float, certified_lambda_min: float, m: int, 
     "upper",
     certain=False,
     group="training",
-    assumes={"papers_model", "least_squares", "independent_inputs", "unit_inputs"},
+    assumes={"papers_model", "least_squares", "bounded_targets", "independent_inputs", "unit_inputs"},
 )
 def bound_test_loss(
     train_loss: float, weight_norm: float, largest_target: float, m: int, test_count: int, degree: int, delta: float
 ) -> float:
     """A bound on the population risk, plus the most that test_loss may stray above it, for one output, squared loss
     and independent examples; it replaces Lemma 14. NaN for a file that is not shuffled, for a sampler, for inputs that
-    are not normalised, and without test examples."""
+    are not normalised, for shuffled, noisy or a function's targets, and without test examples."""
     if not test_count:
         return math.nan
     return risk.sampled_risk_bound(train_loss, weight_norm, largest_target, m, test_count, degree, delta)

@@ -10,6 +10,7 @@ from rich import box
 from rich.table import Table
 
 from ..model.model import Model
+from ..quantities import QUANTITIES
 from .claims import claims
 
 _MOST_LISTED = 8
@@ -19,6 +20,7 @@ _LABELS = "m", "d", "n", *Model._fields, "distribution"
 def as_json(found: xr.Dataset) -> str:
     """One object, keyed by variable name, with the sizes and settings. NaN is null."""
     record = {name: found[name].item() for name in _LABELS if name in found.coords}
+    record |= {"ridge": found["ridge"].values.tolist()} if "ridge" in found.coords else {}
     record |= found.attrs | {"omitted": found.attrs["omitted"].split()}
     for name, variable in found.data_vars.items():
         record[str(name)] = np.ma.masked_invalid(variable.values).tolist()
@@ -45,9 +47,14 @@ def _some(items: Sequence[object]) -> str:
     return ", ".join(map(str, items[:_MOST_LISTED])) + (", …" if len(items) > _MOST_LISTED else "")
 
 
-def _spectrum(found: xr.Dataset) -> Table:
+def _sides(found: xr.Dataset) -> dict[str, str]:
+    """The matrices that were analysed, by the suffix of their variables."""
     sides = {"_limit": "G (infinite width)"} | ({"": "G_n (your W)"} if "n" in found.coords else {})
-    sides = sides if "lambda_min_limit" in found else {"": "G_n (your network)"}
+    return sides if "lambda_min_limit" in found else {"": "G_n (your network)"}
+
+
+def _spectrum(found: xr.Dataset) -> Table:
+    sides = _sides(found)
     names = [
         name
         for name in ("lambda_min", "lambda_max", "condition_number", "gram_rank")
@@ -57,6 +64,19 @@ def _spectrum(found: xr.Dataset) -> Table:
     if "deviation" in found:
         rows.append(["deviation", "", _number(found["deviation"])])
     return _table(["Spectrum", *sides.values()], rows)
+
+
+def _regression(found: xr.Dataset) -> Table:
+    sides, rows = _sides(found), []
+    for name in (name for name, quantity in QUANTITIES.items() if quantity.group == "regression" and quantity.limit_is):
+        values = [found.get(name + suffix, xr.DataArray(math.nan)) for suffix in sides]
+        if any("ridge" in value.dims for value in values):
+            for ridge in found["ridge"].values:
+                at = [value.sel(ridge=ridge) if value.dims else value for value in values]
+                rows.append([name, f"{ridge:g}", *map(_number, at)])
+        elif any(name + suffix in found for suffix in sides):
+            rows.append([name, "", *map(_number, values)])
+    return _table(["Targets", "ridge", *sides.values()], rows)
 
 
 def _rows(found: xr.Dataset) -> Table:
@@ -119,6 +139,8 @@ def as_tables(found: xr.Dataset) -> Iterator[Table | str]:
     if "depth" in labels and "n" in labels:
         yield "G_n has your W as its first layer, and all else drawn from the seed."
     yield _spectrum(found)
+    if "alignment" in found or "alignment_limit" in found or np.any(found.coords.get("ridge", 0)):
+        yield _regression(found)
     if found.sizes["pair"]:
         pairs = zip(found["closest_pairs"].values, found["closest_pair_angles"].values, strict=True)
         rows = [[f"{i} and {j}", f"{angle:.5g}", f"{math.degrees(angle):.4g}"] for (i, j), angle in pairs]

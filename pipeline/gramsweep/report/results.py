@@ -59,7 +59,7 @@ def _axes_of(dataset: xr.Dataset) -> list[str]:
 def _along_known_dimensions(dataset: xr.Dataset) -> xr.Dataset:
     """Refuse a dataset with several values for one cell, as from `xr.concat`: a figure would join them in one line."""
     axes = _axes_of(dataset)
-    known = {*axes, *(q.along.name for q in QUANTITIES.values() if q.along)}
+    known = {*axes, *(dim.name for q in QUANTITIES.values() for dim in q.dimensions)}
     drawn = [v for name, v in dataset.data_vars.items() if name in {*QUANTITIES, "status"} or _is_own(v)]
     used = {dim for variable in drawn for dim in variable.dims}
     for dim in sorted(used - known, key=str):

@@ -32,6 +32,7 @@ class Cost:
     seconds: Callable[[Size], float] = lambda size: 0.0
     held: float = 0  # matrices kept while a cell is at work
     passing: float = 0  # matrices alive only during the step
+    vectors: float = 0  # of m entries, alive only during the step
     whole_weights: float = 0  # copies of all of W that it needs at once
     free_with_spectrum: bool = False  # the whole spectrum of its matrix makes it free
     on_host: bool = False  # it has no GPU kernel
@@ -56,13 +57,13 @@ def _products(count: int, size: Size) -> float:
     return count * (2e-6 + 2.5e-10 * size.m**2)
 
 
-def _factorisation(size: Size) -> float:
+def factorisation_seconds(size: Size) -> float:
     return size.m**3 / 1.1e11
 
 
 def _inverse(size: Size) -> float:
     return (
-        _factorisation(size) + _products(min(15 + 3 * size.d, 150), size)
+        factorisation_seconds(size) + _products(min(15 + 3 * size.d, 150), size)
         if size.model.parameters(size.d, size.n) >= size.m
         else 0.0
     )
@@ -74,7 +75,7 @@ def _spectrum(size: Size) -> float:
 
 def _cosine_norm(size: Size) -> float:
     side = size._replace(m=min(size.m, size.d))
-    return 2e-11 * side.m * size.m * size.d + _products(25, side) + _factorisation(side)
+    return 2e-11 * side.m * size.m * size.d + _products(25, side) + factorisation_seconds(side)
 
 
 def _one_pass(size: Size) -> float:
@@ -101,7 +102,7 @@ def counting_seconds(device: str, size: Size) -> float:
 
 
 def _network_seconds(size: Size) -> float:
-    d, m, n, model, _ = size
+    d, m, n, model, *_ = size
     is_rectifier = built_in_rectifier(model.activation)
     activating, outer_product = m * n * (3e-9 if is_rectifier else 1.5e-8), m * m * n / 4e10
     if model.depth == 1:
@@ -124,7 +125,7 @@ def deep_entries(size: Size) -> float:
 
 def deep_working_entries(size: Size) -> float:
     """And what it needs besides, on its way: its weights, and a few layers at a time."""
-    d, m, n, model, _ = size
+    d, m, n, model, *_ = size
     return (model.depth > 1) * (5 * m * n + 3 * n * d + 1024 * n + 2 * min((model.depth - 1) * n * n, HELD_ENTRIES))
 
 
@@ -180,9 +181,11 @@ def _physical_memory() -> int:
 
 _WHOLE_SPECTRUM = Cost(_spectrum, passing=1, whole_matrix=True)
 _ARRAY = Cost(_spectrum, held=1, passing=3, on_host=True, whole_matrix=True)
-_CERTIFICATE = Cost(_factorisation, passing=2, free_with_spectrum=True)
+_CERTIFICATE = Cost(factorisation_seconds, passing=2, free_with_spectrum=True)
 _ENTRIES = Cost(lambda s: 1e-4 + 3e-9 * s.m**2, tile_passes=1)
 _SERIES = Cost(lambda s: 0.01 * s.model.depth, on_host=True)  # several times this, but a process does it only once
+_CURVE = Cost(held=1, passing=4.1, on_host=True, tile_passes=1)  # a factor is kept, and a decomposition takes four
+_OF_WHOLE_CURVE = Cost(whole_matrix=True)
 _FIT = Cost(lambda s: _network(1, s), whole_weights=4, on_host=True)
 
 COSTS = {
@@ -211,9 +214,9 @@ COSTS = {
     "certified_lambda_min": _CERTIFICATE,
     "certified_lambda_min_limit": _CERTIFICATE,
     "certified_lambda_max_limit": _CERTIFICATE,
-    "certified_deviation": Cost(lambda s: 2 * _factorisation(s), passing=2),
+    "certified_deviation": Cost(lambda s: 2 * factorisation_seconds(s), passing=2),
     "whitened_lambda_min": Cost(
-        lambda s: 6 * _factorisation(s) + _products(150, s), held=3, passing=2, on_host=True, whole_matrix=True
+        lambda s: 6 * factorisation_seconds(s) + _products(150, s), held=3, passing=2, on_host=True, whole_matrix=True
     ),
     "cosine_norm": Cost(_cosine_norm, on_host=True),
     "cosine_power_sums": Cost(lambda s: 3e-3 + 1.5e-8 * s.m**2, on_host=True, tile_passes=3),
@@ -231,6 +234,20 @@ COSTS = {
         lambda s: 4e-3 + s.n * (6e-6 + 1e-7 * s.d) if s.d > 2 else 4e-7 * s.n, whole_weights=8, on_host=True
     ),
     "linf_certain": Cost(lambda s: 0.01 + 1.6e-4 * min(s.n, 8192) if s.d == 3 else 0.0, whole_weights=3, on_host=True),
+    # A family's regressions share their work, which regression.py times.
+    "ridges": Cost(),
+    "curve": _CURVE,
+    "curve_limit": _CURVE,
+    "ridge_loo_mse": _OF_WHOLE_CURVE,
+    "label_projections": _OF_WHOLE_CURVE,
+    "effective_dimension": _OF_WHOLE_CURVE,
+    "log_determinant": _OF_WHOLE_CURVE,
+    "alignment": Cost(lambda s: 1e-4 + 2e-9 * s.m**2, on_host=True, tile_passes=2),
+    "alignment_centered": Cost(lambda s: 1e-4 + 2e-9 * s.m**2, on_host=True, tile_passes=3),
+    "density_rules": Cost(
+        lambda s: 0.015 + 2e-5 * s.m + 6e-8 * s.m**2, on_host=True, tile_passes=1, tile_products=250, vectors=1100
+    ),
+    "general_long_spectrum": _SERIES,
     "train_fit": _FIT,
     "test_fit": _FIT,
     "gradient_norm": Cost(lambda s: _network(2, s), whole_weights=4, on_host=True),

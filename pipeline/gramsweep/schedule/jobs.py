@@ -24,6 +24,7 @@ from .costs import (
     pairing_seconds,
     training_bytes,
 )
+from .regression import regression_bytes, regression_seconds
 
 PROCESS_BYTES = 200e6  # an idle worker with its libraries and kernels loaded
 
@@ -38,7 +39,7 @@ class SeriesPlan:
         """The largest m and n among the cells that take this step; zeros if none does."""
         cells = [cell for cell in self.cells if step is None or step in cell.steps]
         m, n = max((cell.m for cell in cells), default=0), max((cell.n for cell in cells), default=0)
-        return Size(d, m, n, self.model, self.cells[0].parameters)  # the cells agree on those that W depends on
+        return self.cells[0].size(d)._replace(m=m, n=n)  # the cells agree on all else that W depends on
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ def jobs_of(plan: Plan) -> list[Job]:
 
 
 def law_of(problem: Problem, cell: CellPlan) -> Law:
-    return problem.law(cell.inputs, cell.distribution)
+    return problem.law(cell.inputs, cell.distribution, cell.target)
 
 
 def run_of(problem: Problem, d: int, cell: CellPlan) -> tuple[Any, ...]:
@@ -178,7 +179,7 @@ def occasion(problem: Problem, step: Step, cell: CellPlan) -> tuple[Any, ...]:
 
 def _series_seconds(problem: Problem, d: int, series: SeriesPlan) -> tuple[float, float]:
     """Making the weights; and the sums over them."""
-    laws = [problem.law(series.cells[0].inputs, name) for name in series.distributions]
+    laws = [problem.law(series.cells[0].inputs, name, series.cells[0].target) for name in series.distributions]
     counted, paired = series.largest(d, "counts"), series.largest(d, "pairs")
     seconds = counting_seconds(problem.device, counted) + len(laws) * pairing_seconds(problem.device, paired)
     if series.model.depth > 1:  # no width builds on another
@@ -213,7 +214,8 @@ def _seconds(problem: Problem, d: int, every_series: list[SeriesPlan]) -> float:
                     examples = law_of(problem, cell).training.at(size).examples
                     size = size._replace(m=examples.test_count(problem.inputs[cell.inputs], cell.m))
                 steps[occasion(problem, step, cell)] = step.cost.seconds_on(problem.device_of(cell.model), size)
-    return total + sum(steps.values())
+    cells = [cell for series in every_series for cell in series.cells]
+    return total + sum(steps.values()) + regression_seconds(problem, d, cells)
 
 
 def _sent(problem: Problem, d: int, every_series: list[SeriesPlan]) -> float:
@@ -250,7 +252,7 @@ def _memory_on(device: str, problem: Problem, d: int, every_series: list[SeriesP
     entries = 0.0  # of smaller arrays
     if matrices:
         matrices += max(cost.passing for cost in costs) + 0.15
-        entries += 3 * m * d + 1500 * m
+        entries += 3 * m * d + (1500 + max(cost.vectors for cost in costs)) * m
     if problem.inputs[cells[0].inputs].axes:  # a sampler's X arrives whole
         entries += 3 * cells[0].m * d
     if "cosine_norm" in steps or "general_unit_norm" in steps:
@@ -276,6 +278,7 @@ def _memory_on(device: str, problem: Problem, d: int, every_series: list[SeriesP
     rest = 8 * (entries + (copies * n + 3 * kept_rows) * (d + 1)) + 20e6
     rest += max((training_bytes(law.training, size) for law, size in laws if law.training), default=0)
     rest += max(checkpoint_bytes(law) for law, _ in laws)
+    rest += regression_bytes(problem, d, cells)
     if device == "cpu":
         return 8 * matrices * m * m + rest, 0.0
     # The card's solvers want room for two more matrices. Steps on the host copy theirs there.

@@ -21,6 +21,7 @@ from .costs import (
     weaker_on_tiles,
 )
 from .jobs import FamilyPlan, Job, occasion, plan_family
+from .regression import regression_bytes, regression_seconds_on_tiles
 from .split import Placement, transit_bytes
 
 _FEWEST_ROWS = 500  # below this, tiles save nothing
@@ -86,7 +87,7 @@ def _seconds(problem: Problem, d: int, cells: list[CellPlan]) -> float:
         for step in costly_steps(cell.names, on_tiles(cell.facts)):
             of_weights = ("n" in step.axes and not step.of_limit) or cell.model.is_of_checkpoint
             steps[occasion(problem, step, cell)] = step.cost.seconds_on_tiles(cell.size(d), of_weights)
-    return 1 + sum(steps.values())
+    return 1 + sum(steps.values()) + regression_seconds_on_tiles(problem, d, cells)
 
 
 def tiled(problem: Problem, job: Job, cells: list[CellPlan], room: Room) -> Tiled:
@@ -102,7 +103,7 @@ def tiled(problem: Problem, job: Job, cells: list[CellPlan], room: Room) -> Tile
         weights += (
             2 * size**2 + (4 << 20) + max(2 * deep_entries(panel) + deep_working_entries(panel) for panel in others)
         )
-    per_task = 8 * (5 * size**2 + weights) + 2000 * m + 20e6
+    per_task = 8 * (5 * size**2 + weights) + 2000 * m + regression_bytes(problem, d, cells, size) + 20e6
     signs = max((_panel_bytes(cell) + 8 * cell.n * d for cell in counted if keeps_panels(cell)), default=0)
     copies = (12 if n else 8) + 8 * any(cell.model.bias for cell in counted)  # bytes for each entry of X
     copies += 8 * ("unit_inputs" not in cells[0].facts)

@@ -6,12 +6,14 @@ import math
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from ..errors import InputError
-from ..grid import FIRST_AXES, STANDARD_DIMENSIONS, Coordinate, Dimension, Grid, declared
+from ..grid import FIRST_AXES, RIDGE, STANDARD_DIMENSIONS, Coordinate, Dimension, Grid, declared
 from ..lazy import lazy
 from .chunks import Chunked
 
-FORMAT_VERSION = 3  # the latest. A store is written in the earliest format that can describe it
+FORMAT_VERSION = 4  # the latest. A store is written in the earliest format that can describe it
 PENDING, DONE, FAILED = 0, 1, 2
 _CHUNK_ENTRIES = 1 << 18
 INPUT_SETTINGS = "inputs", "inputs_shuffle", "inputs_checksum"  # of a store in which `inputs` is no axis
@@ -21,8 +23,17 @@ _STATUS = {"long_name": "cell status", "description": "0 pending, 1 done, 2 fail
 @dataclass(frozen=True)
 class Variable:
     axes: list[str]  # its dimensions, in the grid's order
-    along: str | None
+    along: str | list[str] | None  # a vector's own dimension, or an array's several
     attributes: dict[str, Any]
+
+    @property
+    def own_dims(self) -> list[str]:
+        return [self.along] if isinstance(self.along, str) else self.along or []
+
+    @property
+    def has_ridges(self) -> bool:
+        """Such a vector gains entries when its store gains ridges, so each entry is present or absent by itself."""
+        return self.along == RIDGE.name
 
 
 @dataclass(frozen=True)
@@ -38,6 +49,8 @@ class Layout:
     datasets: dict[str, dict[str, Any]] = field(default_factory=dict)  # what each label of `inputs` means, in order
     expressions: dict[str, str] = field(default_factory=dict)  # of the derived keys
     left_alone: list[str] = field(default_factory=list)  # users' variables that the latest sweep did not define
+    targets: dict[str, dict[str, Any]] = field(default_factory=dict)  # what each label of `target` means, once used
+    ridges: list[float] = field(default_factory=list)  # ascending; empty while no variable lies along them
 
     @lazy
     def grid(self) -> Grid:
@@ -58,7 +71,11 @@ class Layout:
         return self.grid.shape
 
     def coordinates(self) -> dict[str, Coordinate]:
-        return self.grid.coordinates(self.dimensions.values(), self.settings, self.distributions)
+        settings = self.settings | {"ridges": self.ridges}
+        return self.grid.coordinates(self.dimensions.values(), settings, self.distributions)
+
+    def ridge_positions(self, ridges: list[float]) -> np.ndarray:
+        return np.searchsorted(self.ridges, ridges)
 
     def _scalar_axes(self) -> list[str]:
         return [name for name, labels in self.axes.items() if declared(name).optional and len(labels) == 1]
@@ -70,7 +87,7 @@ class Layout:
             found[name] = dims, "string" if values.dtype == object else values.dtype.name, attributes
         found["status"] = list(self.axes), "int8", _STATUS
         for name, variable in self.variables.items():
-            found[name] = variable.axes + ([variable.along] if variable.along else []), "float64", variable.attributes
+            found[name] = variable.axes + variable.own_dims, "float64", variable.attributes
         return {
             name: (dims, [len(coordinates[dim].values) for dim in dims], dtype, attributes)
             for name, (dims, dtype, attributes) in found.items()
@@ -102,6 +119,7 @@ class Layout:
             }
             joined = replace(
                 old,
+                settings=self.settings | old.settings,
                 axes=grid.named,
                 variables=old.variables | renewed,
                 distributions=merged(old.distributions, self.distributions),
@@ -110,6 +128,8 @@ class Layout:
                 datasets=merged(old.datasets, self.datasets),
                 expressions=grid.derived,
                 left_alone=[name for name in old.own_variables if f"variables.{name}" not in self.functions],
+                targets=merged(old.targets, self.targets),
+                ridges=sorted({*old.ridges, *self.ridges}),
             )
             if joined == old and not renew:
                 return old
@@ -133,13 +153,16 @@ class Layout:
         """The root `zarr.json`. Writing it is what commits a layout."""
         settings = self.settings | self._input_settings()
         record = asdict(self) | {"settings": settings}
-        extras = {key: record.pop(key) for key in ("dimensions", "functions", "datasets", "expressions", "left_alone")}
+        later = "dimensions", "functions", "datasets", "expressions", "left_alone", "targets", "ridges"
+        extras = {key: record.pop(key) for key in later}
         extras["dimensions"] = [found for found in extras["dimensions"].values() if found not in STANDARD_DIMENSIONS]
         if self.datasets == _implied_datasets(settings, self.axes):
             del extras["datasets"]
         text = json.dumps(record | {key: value for key, value in extras.items() if value})
         has_network = any("network" in law for law in self.distributions.values())
-        if has_network or extras.get("datasets") or self.expressions or self.grid.parameters or self.own_variables:
+        if self.targets or self.ridges or any(len(variable.own_dims) > 1 for variable in self.variables.values()):
+            version = 4
+        elif has_network or extras.get("datasets") or self.expressions or self.grid.parameters or self.own_variables:
             version = 3
         else:
             version = 1 if tuple(self.axes) == FIRST_AXES and not self.functions else 2
@@ -148,6 +171,7 @@ class Layout:
             **settings,
             "distributions": json.dumps(self.distributions),
             **({"datasets": json.dumps(self.datasets)} if "datasets" in extras else {}),
+            **({"targets": json.dumps(self.targets)} if self.targets else {}),
             "coordinates": " ".join(not_indexes + self._scalar_axes()),
             "format_version": version,
             "layout": text,
@@ -174,7 +198,7 @@ class Layout:
         record = json.loads(attributes["layout"])
         variables = {name: Variable(**fields) for name, fields in record["variables"].items()}
         known = [*STANDARD_DIMENSIONS, *map(Dimension._make, record.get("dimensions", []))]
-        used = {variable.along for variable in variables.values()}
+        used = {dim for variable in variables.values() for dim in variable.own_dims}
         record |= {
             "settings": {key: value for key, value in record["settings"].items() if key not in INPUT_SETTINGS},
             "variables": variables,

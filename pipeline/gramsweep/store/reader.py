@@ -102,12 +102,17 @@ class Store:
 
     def _filled(self, name: str, chunk: np.ndarray) -> np.ndarray:
         """Where a variable's chunk has values, over the axes of the grid that it is stored over."""
-        return present(chunk[..., 0] if self.layout.variables[name].along else chunk)
+        variable = self.layout.variables[name]
+        if variable.has_ridges:
+            return np.asarray(present(chunk).any(axis=-1))
+        first: tuple[Any, ...] = (..., *[0] * len(variable.own_dims))
+        return present(chunk[first])
 
     def _part(self, name: str, index: Index, mask: np.ndarray) -> np.ndarray:
         """A view of the part of a variable's mask that one chunk covers."""
         array, count = self.arrays[name], len(self.layout.variables[name].axes)
-        return mask.reshape(array.shape[:count])[array.region(index)[:count]]
+        entries = mask.shape[len(self.layout.shape) :]
+        return mask.reshape(*array.shape[:count], *entries)[array.region(index)[:count]]
 
     def _complete(self, name: str, index: Index, expected: np.ndarray, data: bytes) -> np.ndarray:
         chunk = self.arrays[name].decode(index, data)
@@ -123,7 +128,7 @@ class Store:
         with suppress(Damaged):
             chunk = self.location.fetch(array.key(index), partial(self._complete, name, index, expected))
             if chunk is not None:
-                return np.where(expected[..., None] if chunk.ndim > expected.ndim else expected, chunk, np.nan)
+                return np.where(np.expand_dims(expected, tuple(range(expected.ndim, chunk.ndim))), chunk, np.nan)
         raise self._unreadable(array.key(index))
 
     def values(self, name: str) -> np.ndarray:
@@ -191,6 +196,8 @@ class Store:
                     damaged.append(self.arrays[name].key(index))
                 else:
                     self._part(name, index, ledger.present[name])[...] = self._filled(name, chunk)
+                    if variable.has_ridges:
+                        self._part(name, index, ledger.entries[name])[...] = present(chunk)
             if (gone := had & ~ledger.present[name]).any():
                 lost[name] = gone
                 ledger.owe(name, gone)

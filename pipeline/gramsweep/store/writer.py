@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..grid import STANDARD_COORDINATES
+from ..grid import RIDGE, STANDARD_COORDINATES
 from ..laws.kept import KeptKey
 from .chunks import Chunked, compress, marked, present
 from .layout import DONE, Layout
@@ -24,7 +24,7 @@ Sizes = Callable[[str, np.ndarray], np.ndarray]
 
 class _Part(NamedTuple):
     cells: np.ndarray  # flat positions of the grid
-    values: Any  # a scalar or a vector for each
+    values: Any  # a scalar or an array for each; along `ridge`, a dict of some entries
     precision: float
 
 
@@ -39,12 +39,14 @@ def _carry(old: Store, layout: Layout, array: Chunked, meaningful: np.ndarray) -
     places = [
         old.layout.grid.positions_in(layout.grid, dim) if dim in axes else np.arange(sizes[dim]) for dim in array.dims
     ]
+    if layout.variables[array.name].has_ridges:
+        places[array.dims.index(RIDGE.name)] = layout.ridge_positions(old.layout.ridges)
     shape = [len(place) for place in places]
     source = replace(stored, dims=array.dims, shape=shape, chunk=list(map(steps.get, array.dims, shape)))
     added = tuple(i for i, dim in enumerate(array.dims) if dim not in sizes)
     others = tuple(i for i, axis in enumerate(axes) if axis not in array.dims)
     applies = np.asarray(np.broadcast_to(meaningful, layout.shape).any(others))
-    applies = np.broadcast_to(applies if array.dims[-1] in axes else applies[..., None], array.shape)
+    applies = np.broadcast_to(np.expand_dims(applies, tuple(range(applies.ndim, len(array.dims)))), array.shape)
 
     def old_chunk(index: tuple[int, ...]) -> np.ndarray:
         chunk = old.chunk(array.name, tuple(np.delete(index, added).tolist()))
@@ -78,7 +80,7 @@ def _differ(old: np.ndarray, new: np.ndarray, precision: np.ndarray, size: np.nd
     tolerance = np.maximum(precision * largest, PRECISION * size)[:, None]
     with np.errstate(invalid="ignore", over="ignore"):
         close = (old == new) | (abs(old - new) <= tolerance) | (np.isnan(old) & np.isnan(new))
-    return ~close.all(axis=1)
+    return (present(old) & present(new) & ~close).any(axis=1)
 
 
 class Writer:
@@ -212,6 +214,16 @@ class Writer:
             self._saved_failures = dict(self.store.failures)
         self._replace(self._status_chunks())
 
+    def _fill(self, name: str, entries: np.ndarray, value: Any) -> None:
+        """Put one cell's vector, or the NaN of a cell where it does not apply, among absent entries."""
+        if isinstance(value, dict):
+            entries[self.layout.ridge_positions(list(value))] = marked(np.array(list(value.values()), float))
+        elif self.layout.variables[name].has_ridges:
+            entries[:] = marked(np.array(value))
+        else:
+            value = np.array(value, ndmin=entries.ndim, copy=None)
+            entries[tuple(map(slice, value.shape))] = marked(value)
+
     def _write(self, name: str, parts: list[_Part]) -> None:
         array, variable = self.store.arrays[name], self.layout.variables[name]
         count = len(variable.axes)
@@ -219,31 +231,38 @@ class Writer:
         precision = np.repeat([part.precision for part in parts], [len(part.cells) for part in parts])
         labels = np.unravel_index(cells, self.layout.shape)
         at = np.array([labels[self.layout.grid.axes.index(axis)] for axis in variable.axes])
-        held = self._ledger.held(name)
+        held, trusted = (mask(name).reshape(array.shape[:count]) for mask in (self._ledger.held, self._ledger.trusted))
+        index, within = np.divmod(at, np.array(array.chunk[:count])[:, None])
+        places = np.ravel_multi_index(tuple(at), array.shape[:count])
+        _, firsts, numbers = np.unique(places, return_index=True, return_inverse=True)
         values: Any
         if variable.along:
-            values = [np.atleast_1d(vector) for part in parts for vector in part.values]  # NaN, if it does not apply
+            values = [vector for part in parts for vector in part.values]
+            for i, first in enumerate(firsts[numbers] if variable.has_ridges else ()):
+                if isinstance(values[i], dict) and isinstance(values[first], dict):  # it may have come in parts
+                    values[first] = values[i] | values[first]
         else:
             values = marked(np.concatenate([part.values for part in parts]))
-        index, within = np.divmod(at, np.array(array.chunk[:count])[:, None])
-        firsts = np.unique(np.ravel_multi_index(tuple(at), array.shape[:count]), return_index=True)[1]
-        fresh = firsts[~held.reshape(array.shape[:count])[tuple(at[:, firsts])]]
+        fresh = firsts[~held[tuple(at[:, firsts])]]
         owner = np.ravel_multi_index(tuple(index[:, fresh]), array.shape[:count])
         for members in (fresh[owner == chunk] for chunk in np.unique(owner)):
-            where = (*index[:, members[0]].tolist(), 0)[: len(array.dims)]
+            where = (*index[:, members[0]].tolist(), *[0] * len(variable.own_dims))
             chunk = self.store.chunk(name, where).copy()
-            rows = chunk if variable.along else chunk[..., None]
+            rows = chunk.reshape(*chunk.shape[:count], -1)
             new = np.full((len(members), rows.shape[-1]), np.nan)
             if variable.along:
                 for row, i in zip(new, members, strict=True):
-                    row[: len(values[i])] = marked(values[i])
+                    self._fill(name, row.reshape(chunk.shape[count:]), values[i])
             else:
                 new[:, 0] = values[members]
             old = rows[tuple(within[:, members])]
-            if (doubted := present(old[:, 0])).any():
-                wrong = _differ(old, new, precision[members], self._sizes(name, cells[members]))
-                new[doubted & ~wrong] = old[doubted & ~wrong]
-                self.corrected += Counter({name: int((doubted & wrong).sum())})
+            if present(old).any():
+                is_trusted = trusted[tuple(at[:, members])]
+                wrong = ~is_trusted & _differ(old, new, precision[members], self._sizes(name, cells[members]))
+                # An entry in doubt that did not come again is dropped, as nothing would remember the doubt.
+                stays = present(old) & (is_trusted[:, None] | (present(new) & ~wrong[:, None]))
+                new[stays] = old[stays]
+                self.corrected += Counter({name: int(wrong.sum())})
             rows[tuple(within[:, members])] = new
             self.location.write({array.key(where): array.encode(chunk)})
-            self._ledger.record(name, tuple(at[:, members]))
+            self._ledger.record(name, tuple(at[:, members]), present(new))

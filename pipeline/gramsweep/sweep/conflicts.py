@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import expressions
 from ..errors import InputError
-from ..grid import AXES
+from ..grid import AXES, FILE_TARGETS, along
 from ..quantities import QUANTITIES
 from ..quantities.facts import USUAL_FACTS
 from ..quantities.registry import steps_of, stored
@@ -16,9 +16,11 @@ from ..store.layout import Layout
 from ..store.reader import Store
 from .corrections import without_inputs, without_weights
 from .datasets import COMPANIONS, table_key
-from .laws import draws_as_recorded, is_built_in
+from .laws import axes_in, draws_as_recorded, is_built_in
 from .models import function_key, meaningful
-from .targets import EXAMPLES, examples_in
+from .spec import TargetTable
+from .targets import EXAMPLES
+from .trained import examples_in
 
 STEPS_OF_G = {"G_unit", "log_spectrum", "ranked_gamma"}
 _USING = {  # the steps that call a user's function
@@ -26,6 +28,7 @@ _USING = {  # the steps that call a user's function
     "distribution": {"W", "counts", "pairs"},
     "activation": {*STEPS_OF_G, "power_weights", "counts"},
     "kernel": {"G_unit"},
+    "target": {"y", "y_test"},
 }
 _WORDED = {
     "streams": "this installation's random streams are not those that made {store}",
@@ -34,11 +37,20 @@ _WORDED = {
 _WAY_OUT = "Go back to what made it, or choose another store."
 
 
+def _shown(setting: Any) -> str:
+    return "its default" if setting is None else repr(setting)
+
+
 def _of_settings(wanted: Layout, old: Layout, store: str) -> Iterator[str]:
-    for key, value in wanted.settings.items():
-        if (before := old.settings.get(key)) != value:
-            cause = _WORDED.get(key, "{key} is {value!r}, but {store} was made with {stored!r}")
-            yield cause.format(key=key, value=value, store=store, stored=before)
+    is_tested = any("y_test" in steps_of((name,), USUAL_FACTS) for name in old.variables.keys() & stored().keys())
+    is_tested |= bool(old.targets and old.own_variables)
+    for key in wanted.settings | old.settings:
+        value, before = wanted.settings.get(key), old.settings.get(key)
+        if key == "test_size" and before is None and not is_tested:
+            continue  # nothing rests on the default yet
+        if before != value:
+            cause = _WORDED.get(key, "{key} is {value}, but {store} was made with {stored}")
+            yield cause.format(key=key, value=_shown(value), store=store, stored=_shown(before))
 
 
 def _is_same(value: Any, before: Any) -> bool:
@@ -81,6 +93,17 @@ def _of_datasets(wanted: Layout, old: Layout, store: str) -> Iterator[str]:
             yield f"the content of {key}.path is not what {store} was made from"
 
 
+def _of_targets(wanted: Layout, old: Layout, store: str) -> Iterator[str]:
+    now, then = (layout.targets.get(FILE_TARGETS, {}) for layout in (wanted, old))
+    for key, part in itertools.product(now.keys() & then.keys(), COMPANIONS):
+        if now[key].get(f"{part}_checksum") != then[key].get(f"{part}_checksum"):
+            yield f"the content of {table_key(key.removeprefix(EXAMPLES))}.{part} is not what {store} was made from"
+    for name in wanted.targets.keys() & old.targets.keys() - {FILE_TARGETS}:
+        for key in TargetTable.model_fields:
+            if (value := wanted.targets[name].get(key)) != (before := old.targets[name].get(key)):
+                yield f"targets.{name}.{key} is {_shown(value)}, but {store} was made with {_shown(before)}"
+
+
 def law_change(name: str, record: dict[str, Any], wanted: Layout, old: Layout) -> str | None:
     """How a sweep's record of a law differs from a store's, as a clause; None if it does not."""
     before = old.distributions[name]
@@ -112,6 +135,12 @@ def _of_distributions(wanted: Layout, old: Layout, store: str) -> Iterator[str]:
             yield f"distributions.{name} is not what it was when {store} was made{cause}"
 
 
+def _is_trained(layout: Layout) -> np.ndarray:
+    """The cells whose weights were trained on their targets."""
+    records = [layout.distributions[name] for name in layout.grid.labels["distribution"]]
+    return along("distribution", ["target" in axes_in(record) and layout.grid.has("n") for record in records])
+
+
 def _has_results(store: Store, axis: str, label: str) -> bool:
     """Whether a store holds anything that a user's function made. One that only ever failed may be mended."""
     layout = store.layout
@@ -120,6 +149,8 @@ def _has_results(store: Store, axis: str, label: str) -> bool:
         return True
     if axis == "distribution" and "network" in layout.distributions[label]:  # whose module makes G too
         return any((present & cells).any() for present in store.ledger.present.values())
+    if axis == "target" and (cells & ~without_weights(store, layout, cells) & _is_trained(layout)).any():
+        return True
     if axis == "inputs" and (cells & ~without_inputs(store, layout, cells)).any():
         return True
     return any(
@@ -162,7 +193,7 @@ def _refuse_clashing_names(wanted: Layout, old: Layout, store: str) -> None:
 
 def refuse_conflicts(wanted: Layout, old: Store) -> None:
     store = old.location.name
-    for conflicts in _of_settings, _of_datasets, _of_paths, _of_parameters, _of_distributions:
+    for conflicts in _of_settings, _of_datasets, _of_targets, _of_paths, _of_parameters, _of_distributions:
         for cause in conflicts(wanted, old.layout, store):
             raise InputError(f"{cause}. {_WAY_OUT}")
     _refuse_edited(wanted, old)

@@ -22,6 +22,7 @@ from ..quantities.registry import recipe, stored
 from ..store.layout import FAILED, Layout
 from ..store.reader import Store
 from ..store.writer import Writer
+from .laws import axes_in
 from .models import meaningful
 
 # Raise this whenever a stored number would change by more than rounding, and say which in a function like `_since_1`.
@@ -107,9 +108,11 @@ def _since_1(store: Store) -> Iterator[Correction]:
 def weights_key(layout: Layout, cell: dict[str, Any]) -> KeptKey:
     """That of a cell with these labels, whose W is made whole."""
     name, parameters = cell["distribution"], tuple((key, cell[key]) for key in layout.grid.parameters)
-    size = Size(cell["d"], cell["m"], cell["n"], Model(degree=cell["degree"]), parameters)
+    size = Size(cell["d"], cell["m"], cell["n"], Model(degree=cell["degree"]), parameters, cell["target"])
     is_sampled = "sampler" in layout.datasets[cell["inputs"]]
-    return KeptKey.of_weights(name, layout.distributions[name]["axes"], cell["inputs"], is_sampled, cell["trial"], size)
+    return KeptKey.of_weights(
+        name, axes_in(layout.distributions[name]), cell["inputs"], is_sampled, cell["trial"], size
+    )
 
 
 def _without(
@@ -129,7 +132,7 @@ def without_weights(store: Store, layout: Layout, among: np.ndarray, confirm: bo
         if record["axes"] and grid.has("n"):
             cells, axes = (
                 among & (grid["distribution"] == name),
-                ["inputs", "distribution", "d", "trial", *record["axes"]],
+                ["inputs", "distribution", "d", "trial", *axes_in(record)],
             )
             axes += ["m"] if any("sampler" in inputs for inputs in layout.datasets.values()) else []
             absent |= _without(store, grid, cells, axes, partial(weights_key, layout), confirm)

@@ -17,7 +17,7 @@ from .spec import DatasetTable, File, Spec
 SHORT_FORM = "file"  # the label of the top-level `inputs`, where that is a table
 COMPANIONS = "targets", "test_path", "test_targets"
 _NEVER_SHADOWED = "sphere", "orthant"
-_LARGEST_TARGET = 1e15  # its square must fit float32
+LARGEST_TARGET = 1e15  # its square must fit float32
 
 
 class Dataset(NamedTuple):
@@ -28,6 +28,11 @@ class Dataset(NamedTuple):
     # Whichever of `COMPANIONS` came with a file, for the classes that are kept.
     companions: dict[str, np.ndarray] = {}  # noqa: RUF012
     positions: np.ndarray | None = None  # of its rows in the file, if some are left out
+
+    @property
+    def names(self) -> dict[str, str]:
+        """The keys of its companions."""
+        return {part: f"{self.key}.{part}" for part in COMPANIONS}
 
 
 def table_key(label: str) -> str:
@@ -47,6 +52,16 @@ def _read_inputs(file: File, key: str) -> np.ndarray:
     return X
 
 
+def refuse_misfit_targets(y: np.ndarray, inputs: int, training: np.ndarray, subject: str) -> None:
+    if len(y) != inputs:
+        raise InputError(f"{subject} has {len(y)} targets for {inputs} inputs. Give one each.")
+    if np.abs(y).max() > LARGEST_TARGET:
+        raise InputError(f"{subject} has values beyond {LARGEST_TARGET:g}. Rescale them.")
+    if y.shape[1:] != training.shape[1:]:
+        shapes = f"{y.shape}, but the training targets have {training.shape}"
+        raise InputError(f"{subject} has shape {shapes}. Give both the same columns.")
+
+
 def _read_companions(table: DatasetTable, X: np.ndarray, key: str) -> dict[str, np.ndarray]:
     """They are checked against the inputs."""
     found = {}
@@ -62,14 +77,7 @@ def _read_companions(table: DatasetTable, X: np.ndarray, key: str) -> dict[str, 
     ):
         if file:
             found[part] = y = targets_of(file, f"{key}.{part}").astype(float)
-            subject = f"{key}.{part}: {name_of(file, part)}"
-            if len(y) != len(rows):
-                raise InputError(f"{subject} has {len(y)} targets for {len(rows)} inputs. Give one each.")
-            if np.abs(y).max() > _LARGEST_TARGET:
-                raise InputError(f"{subject} has values beyond {_LARGEST_TARGET:g}. Rescale them.")
-            if y.shape[1:] != found["targets"].shape[1:]:
-                shapes = f"{y.shape}, but the training targets have {found['targets'].shape}"
-                raise InputError(f"{subject} has shape {shapes}. Give both the same columns.")
+            refuse_misfit_targets(y, len(rows), found["targets"], f"{key}.{part}: {name_of(file, part)}")
     return found
 
 

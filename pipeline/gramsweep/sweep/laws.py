@@ -108,4 +108,10 @@ def is_built_in(record: dict[str, Any]) -> bool:
 
 def stored_record(law: Law) -> dict[str, Any]:
     """All that a store records of a law."""
-    return law.record | {"axes": list(law.axes), "limit_kernel": "own" if "own_limit" in law.facts else "reference"}
+    axes = [axis for axis in law.axes if axis != "target"]
+    return law.record | {"axes": axes, "limit_kernel": "own" if "own_limit" in law.facts else "reference"}
+
+
+def axes_in(record: dict[str, Any]) -> list[str]:
+    """What a law's whole W depends on. A record leaves out the target, so as to be the same with that axis or not."""
+    return record["axes"] + (["target"] if "train" in record and record["train"]["teacher"] is None else [])

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import InputError, unknown
-from ..grid import Grid
+from ..grid import FILE_TARGETS, Grid
+from ..laws.targets import SHUFFLED
 from ..laws.weights import LAWS
 from ..model.activation import Activation
 from ..model.activations import ACTIVATIONS, built_in_activation, own_activation
@@ -18,6 +19,7 @@ from .datasets import SHORT_FORM, table_key
 from .functions import digest, imported
 from .laws import is_built_in
 from .spec import DatasetTable, Spec
+from .targets import EXAMPLES
 
 
 class OwnFunctions(NamedTuple):
@@ -62,6 +64,9 @@ def own_functions(spec: Spec) -> OwnFunctions:
         for key in "sampler", "module":
             if (function := getattr(spec.distributions.get(name), key, None)) is not None:
                 found.digests[function_key("distribution", name)] = digest(imported(function, key))
+    for name in spec.grid.target:
+        if (function := getattr(spec.targets.get(name), "function", None)) is not None:
+            found.digests[function_key("target", name)] = digest(imported(function, "target"))
     named: Sequence[Any] = spec.grid.inputs or [spec.inputs]
     for label, inputs in [(SHORT_FORM, spec.inputs), *(item for item in spec.datasets.items() if item[0] in named)]:
         if isinstance(inputs, DatasetTable) and inputs.sampler is not None:
@@ -94,6 +99,12 @@ def _where_inputs_apply(record: dict[str, Any], grid: Grid) -> np.ndarray:
     return mask & (grid["m"] <= record["rows"]) if "rows" in record else mask
 
 
+def _lacks_targets(layout: Layout, inputs: str) -> bool:
+    """A file is taken to have some, until a sweep that uses targets has read it."""
+    checksums = layout.targets.get(FILE_TARGETS, {}).get(EXAMPLES + inputs, {"targets_checksum"})
+    return "checksum" not in layout.datasets[inputs] or "targets_checksum" not in checksums
+
+
 def meaningful(layout: Layout) -> np.ndarray:
     """The cells whose labels go together, as a mask that broadcasts over the grid. The others are done and NaN."""
     grid = layout.grid
@@ -104,10 +115,14 @@ def meaningful(layout: Layout) -> np.ndarray:
     for label, record in layout.datasets.items():
         if not (applies := _where_inputs_apply(record, grid)).all():
             mask = mask & (applies | (grid["inputs"] != label))
+        if SHUFFLED in grid.labels["target"] and _lacks_targets(layout, label):
+            mask = mask & ((grid["inputs"] != label) | (grid["target"] != SHUFFLED))
     return mask
 
 
 def _why_meaningless(layout: Layout, axis: str, label: Any) -> str:
+    if axis == "inputs" and layout.grid.labels["target"] == [SHUFFLED] and _lacks_targets(layout, label):
+        return "Only a file's targets can be shuffled."
     if label == "matching" and not {*LAWS[label].only_inputs} & layout.datasets.keys():
         return "It is defined only for 'sphere' and 'orthant' inputs; for others, use 'superposition'."
     files = [

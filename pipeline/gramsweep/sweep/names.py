@@ -21,7 +21,7 @@ _FIRST_VARIABLES = """
     bound_test_loss
 """
 _KEYWORDS = "sweep", "client", "workers", "memory_limit", "cluster", "device"  # of `run`
-_GROUPS = "all", "bounds", "training"
+_GROUPS = "all", "bounds", "training", "regression"
 
 
 def refuse_taken(table: str, name: str, others: Iterable[str]) -> None:

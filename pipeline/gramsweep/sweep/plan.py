@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import InputError
-from ..grid import EIGEN_INDEX, Grid, along
+from ..grid import EIGEN_INDEX, FILE_TARGETS, Grid, along
 from ..laws.kept import KeptKey
 from ..laws.law import Parameters, Size
 from ..model.model import Model
 from ..quantities import QUANTITIES
+from ..quantities.facts import USUAL_FACTS
 from ..quantities.problem import Problem
 from ..quantities.registry import axes_of, recipe, steps_of
 from ..store.layout import FAILED, Layout
@@ -39,6 +40,8 @@ class CellPlan(NamedTuple):
     offset: int = 0  # its flat position in the grid, at trial 0
     keeps_weights: bool = False  # the store keeps its W,
     makes_weights: bool = False  # and does not have it yet
+    target: str = FILE_TARGETS
+    ridges: tuple[float, ...] = (0.0,)  # those at which it lacks a value
 
     @property
     def steps(self) -> frozenset[str]:
@@ -50,7 +53,7 @@ class CellPlan(NamedTuple):
         return KeptKey.of_checkpoint(self.distribution, saved, self.parameters) if saved and is_used else None
 
     def size(self, d: int) -> Size:
-        return Size(d, self.m, self.n, self.model, self.parameters)
+        return Size(d, self.m, self.n, self.model, self.parameters, self.target)
 
 
 class Missing(NamedTuple):
@@ -94,11 +97,12 @@ class Plan:
         def entries(keys: Sequence[str], each: Any) -> float:
             return float(np.mean(each)) * math.prod(grid.reduced_shape(keys))
 
-        lengths: dict[str | None, Any] = {
-            name: len(found.values) for name, found in self.layout.coordinates().items() if found.dims
-        }
-        lengths |= {EIGEN_INDEX.name: grid["m"], None: 1}  # the NaN past m takes no room
-        total = sum(entries(variable.axes, lengths[variable.along]) for variable in self.layout.variables.values())
+        lengths: dict[str, Any] = {name: found.values.size for name, found in self.layout.coordinates().items()}
+        lengths[EIGEN_INDEX.name] = grid["m"]  # the NaN past m takes no room
+        total = sum(
+            entries(variable.axes, math.prod(lengths[dim] for dim in variable.own_dims))
+            for variable in self.layout.variables.values()
+        )
         for laws, rows in (problem.laws, "n"), (problem.inputs, "m"):
             total += sum(
                 entries(["d", "trial", *law.axes], grid[rows] * grid["d"]) for law in laws.values() if law.axes
@@ -106,13 +110,29 @@ class Plan:
         return 8 * total + sum(array.nbytes for array in self.study.arrays.values())
 
 
-def _available(layout: Layout, old: Store | None, name: str, axes: Sequence[str]) -> np.ndarray:
-    """Where a quantity is in the store, or can be copied from a cell that agrees on these axes."""
+def _available(layout: Layout, old: Store | None, name: str, axes: Sequence[str], ridge: float | None) -> np.ndarray:
+    """Where a quantity is in the store, at this ridge if it has one, or can be copied from a cell like it."""
     if old is None or name not in old.layout.variables:
         return np.zeros((), bool)
     before = old.layout.grid
     axes = [axis for axis in layout.grid.dimensions(axes) if axis in layout.variables[name].axes]
-    return before.mask_in(layout.grid, before.anywhere(old.ledger.held(name) & meaningful(old.layout), axes), axes)
+    held = old.ledger.held(name, ridge) & meaningful(old.layout)
+    return before.mask_in(layout.grid, before.anywhere(held, axes), axes)
+
+
+class _Lacks:
+    """Gives each cell the number of the set of things that it lacks. 0 is the empty set."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.numbers: np.ndarray = np.zeros(shape, np.int32)
+        self.sets: list[tuple[Any, ...]] = [()]
+
+    def add(self, thing: str | float, cells: np.ndarray) -> None:
+        codes = 2 * self.numbers + cells
+        used = np.bincount(codes.ravel()) > 0
+        used[0] = True
+        self.sets = [self.sets[code // 2] + (thing,) * (code % 2) for code in np.flatnonzero(used).tolist()]
+        self.numbers = (np.cumsum(used, dtype=np.int32) - 1)[codes]
 
 
 def make_plan(study: Study, old: Store | None, extra_below: float = math.inf) -> Plan:
@@ -131,9 +151,7 @@ def make_plan(study: Study, old: Store | None, extra_below: float = math.inf) ->
         owed = {name: before.mask_in(grid, cells & reachable) for name, cells in old.ledger.owed.items()}
         reach = wanted | before.mask_in(grid, reachable)
 
-    # Each cell gets the number of the set of quantities that it lacks; 0 is the empty set.
-    lacks: np.ndarray = np.zeros(grid.shape, np.int32)
-    sets: list[tuple[str, ...]] = [()]
+    lacks, at_ridge = _Lacks(grid.shape), dict.fromkeys(layout.ridges, np.zeros((), bool))
     has_meaning, has_widths = meaningful(layout), study.layout.grid.has("n")
     situations = situations_of(study.problem, layout, reach)
     active = {quantity_of(layout, name): name for name in layout.active_variables}
@@ -143,30 +161,38 @@ def make_plan(study: Study, old: Store | None, extra_below: float = math.inf) ->
             raise InputError(f"grid.n: this key is needed for {active[name]}, which the store holds. Give widths.")
         asked = wanted & (has_widths or "n" not in axes)
         asked = asked | (owed.get(active[name], False) & (grid.has("n") or "n" not in axes))
-        codes = 2 * lacks + (asked & has_meaning & ~_available(layout, old, active[name], axes))
-        used = np.bincount(codes.ravel()) > 0
-        used[0] = True
-        sets = [(*sets[code // 2], name) if code % 2 else sets[code // 2] for code in np.flatnonzero(used).tolist()]
-        lacks = (np.cumsum(used, dtype=np.int32) - 1)[codes]
+        has_ridges, lacking = layout.variables[active[name]].has_ridges, np.zeros((), bool)
+        for ridge in layout.ridges if has_ridges else [None]:
+            cells = asked & has_meaning & ~_available(layout, old, active[name], axes, ridge)
+            lacking = lacking | cells
+            if ridge is not None:
+                at_ridge[ridge] = at_ridge[ridge] | cells
+        lacks.add(name, lacking)
+        if not has_ridges and "ridges" in steps_of((name,), USUAL_FACTS):  # a user's variable may take any of them
+            at_ridge = {ridge: cells | lacking for ridge, cells in at_ridge.items()}
+    for ridge, cells in at_ridge.items():
+        lacks.add(ridge, cells)
 
     keeps = along("distribution", [bool(layout.distributions[name]["axes"]) for name in grid.labels["distribution"]])
     with_weights = has_meaning & (reach if has_widths else reach & ~wanted)
     makes = without_weights(old, layout, with_weights) if old else with_weights & keeps
-    missing = list(_by_family(study.problem, grid, 2 * lacks + makes, sets))
+    missing = list(_by_family(study.problem, grid, 2 * lacks.numbers + makes, lacks.sets))
     return Plan(study, layout, wanted, reach, missing, situations)
 
 
-def _by_family(problem: Problem, grid: Grid, codes: np.ndarray, sets: list[tuple[str, ...]]) -> Iterator[Missing]:
-    """A cell's code is twice the number of the set that it lacks, and 1 more if it lacks its weights."""
+def _by_family(problem: Problem, grid: Grid, codes: np.ndarray, sets: list[tuple[Any, ...]]) -> Iterator[Missing]:
+    """A cell's code is twice the number of the set of names and ridges that it lacks, and 1 more for its weights."""
+    all_names = [tuple(name for name in each if isinstance(name, str)) for each in sets]
+    all_ridges = [tuple(ridge for ridge in each if isinstance(ridge, float)) for each in sets]
     trials = grid.shape[-1]
     points = np.asarray(codes.any(axis=-1, keepdims=True))
     offsets, labels = (np.flatnonzero(points) * trials).tolist(), grid.cells(points)
     codes = codes[points[..., 0]]  # a row for each point, and a column for each trial
 
     def cell(point: int, code: int) -> CellPlan:
-        at, names, makes = labels[point], sets[code // 2], bool(code % 2)
+        at, names, makes = labels[point], all_names[code // 2], bool(code % 2)
         model, law = problem.model(at["distribution"], at), problem.laws[at["distribution"]]
-        facts = problem.facts(at["inputs"], at["distribution"], model)
+        facts = problem.facts(at["inputs"], at["distribution"], model, at["target"])
         return CellPlan(
             at["inputs"],
             model,
@@ -179,6 +205,8 @@ def _by_family(problem: Problem, grid: Grid, codes: np.ndarray, sets: list[tuple
             offsets[point],
             keeps_weights=bool(law.axes) and (makes or any("n" in recipe(name, facts).axes for name in names)),
             makes_weights=makes,
+            target=at["target"],
+            ridges=all_ridges[code // 2],
         )
 
     families = defaultdict(list)

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..grid import along
+from ..grid import FILE_TARGETS, along
 from ..laws.inputs import INPUT_LAWS
 from ..laws.law import Law
+from ..laws.targets import SHUFFLED
 from ..laws.weights import LAWS
 from ..store.reader import Store
 from .conflicts import law_change
@@ -18,7 +19,7 @@ from .laws import built_in, kept_law, stored_record, user_law
 from .models import function_key, meaningful
 from .spec import DistributionTable, Train
 from .study import Study
-from .targets import trained_law
+from .trained import trained_law
 
 
 def _law(study: Study, store: Store, name: str) -> Law | None:
@@ -48,6 +49,8 @@ def recalled(study: Study, store: Store, among: np.ndarray) -> tuple[Study, np.n
     for axis in "activation", "kernel":  # a user's function is at hand only if the sweep defines it
         keys = [function_key(axis, label) for label in layout.grid.labels[axis]]
         reachable &= along(axis, [key in study.layout.functions or key not in layout.functions for key in keys])
+    known = {FILE_TARGETS, SHUFFLED, *study.problem.targets}
+    reachable &= along("target", [label in known for label in layout.grid.labels["target"]])
     # So are a user's inputs.
     inputs = {
         label: INPUT_LAWS[label] for label, record in layout.datasets.items() if not record and label in INPUT_LAWS

@@ -22,7 +22,7 @@ from pydantic import (
 )
 
 from ..errors import InputError, unknown
-from ..grid import plain_label
+from ..grid import FILE_TARGETS, plain_label
 from ..model.model import NETWORK_AXES, PAPERS, unnamed_choice
 from ..quantities.registry import DEFAULT
 from ..readers import is_array_like
@@ -30,6 +30,7 @@ from .paths import RANGES, Paths
 
 T = TypeVar("T", bound=BaseModel)
 MOST_CELLS = 5_000_000
+MOST_RIDGES = 1000
 _IMPORT_PATH = r"^[\w.]+:[\w.]+$"
 
 
@@ -120,6 +121,7 @@ class GridTable(Table):
     """Its plain keys. Those that are expressions, and the parameters, are in the spec's `paths`."""
 
     inputs: Names | None = None
+    target: Names = [FILE_TARGETS]
     d: Annotated[list[int], _axis(*RANGES["d"])] | None = None
     m: Annotated[list[int], _axis(*RANGES["m"])] | None = None
     n: Annotated[list[int], _axis(*RANGES["n"])] | None = None
@@ -138,6 +140,13 @@ class GridTable(Table):
     def _inputs_by_name(cls, labels: Any) -> Any:
         if not all(isinstance(label, str) for label in _listed(labels)):
             raise ValueError("give names here, and your own files, arrays and samplers in the table datasets.NAME")
+        return labels
+
+    @field_validator("target", mode="before")
+    @classmethod
+    def _targets_by_name(cls, labels: Any) -> Any:
+        if not all(isinstance(label, str) for label in _listed(labels)):
+            raise ValueError("give names here, a function in the table targets.NAME, and arrays with their inputs")
         return labels
 
     @field_validator("activation", "kernel", mode="before")
@@ -292,6 +301,28 @@ class FunctionTable(Table):
     function: Function
 
 
+Power = Annotated[float, BeforeValidator(_real), Field(ge=0, le=1e15)]
+
+
+class TargetTable(Table):
+    harmonics: Annotated[list[Power], BeforeValidator(_listed), Field(min_length=1, max_length=65)] | None = None
+    teacher: Whole | None = Field(None, ge=1, le=10**9)
+    function: Function | None = None
+    noise: Power = 0.0
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(kind is not None for kind in (self.harmonics, self.teacher, self.function)) != 1:
+            raise ValueError('give exactly one of harmonics = [0, 1, 1], teacher = 5 and function = "module:function"')
+        return self
+
+
+def _target_tables(value: Any) -> Any:
+    if not isinstance(value, Mapping) or "path" in value:
+        raise ValueError('a file of targets goes with its inputs, as in inputs = { path = "X.npy", targets = "y.npy" }')
+    return value
+
+
 def _inputs(value: Any) -> Any:
     if isinstance(value, list | tuple):
         raise ValueError("several inputs are an axis: move the list under [grid]")
@@ -306,6 +337,7 @@ class Settings(Table):
     seed: Whole = Field(0, ge=0, lt=2**63)
     delta: Number = Field(0.05, gt=0, lt=1)
     subgradient: Number = Field(0.0, ge=0, le=1)
+    ridge: Annotated[list[float], _axis(0, 1e15, whole=False, of_grid=False), Field(max_length=MOST_RIDGES)] = [0.0]
 
 
 class Analysis(Settings):
@@ -317,7 +349,9 @@ class Spec(Settings):
     max_order: Whole = Field(50, ge=0, le=100_000)
     inputs: Annotated[str | DatasetTable, BeforeValidator(_inputs)] = "sphere"
     quantities: Names = list(DEFAULT)
+    test_size: Whole | None = Field(None, ge=1, le=10**9)
     grid: GridTable
+    targets: Annotated[dict[str, TargetTable], BeforeValidator(_target_tables)] = {}
     distributions: dict[str, DistributionTable] = {}
     activations: dict[str, ActivationTable] = {}
     kernels: dict[str, FunctionTable] = {}

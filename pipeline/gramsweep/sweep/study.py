@@ -20,20 +20,21 @@ from ..quantities import QUANTITIES, select
 from ..quantities.facts import CHECKPOINT_FACTS, EVERY_FACT, MODEL_AXES, USUAL_FACTS, VARIES_WITH
 from ..quantities.own import digests_of, registered_name, shown_name
 from ..quantities.problem import Problem
-from ..quantities.registry import axes_of, recipe, steps_of
+from ..quantities.registry import axes_of, needs_targets, recipe, steps_of
 from ..store.layout import Layout, Variable, merged
 from ..store.reader import Store
 from .conflicts import STEPS_OF_G, refuse_conflicts
 from .corrections import NUMERICS_VERSION
 from .datasets import COMPANIONS, Dataset, datasets_of, table_key
 from .files import name_of, place_of
-from .laws import built_in, files_law, is_built_in, stored_record, streams_fingerprint, user_law
+from .laws import axes_in, built_in, files_law, is_built_in, stored_record, streams_fingerprint, user_law
 from .models import in_papers_model, meaningful, own_functions, refuse_meaningless
 from .names import refuse_taken
 from .networks import Loaders, network_law
 from .paths import keys_read, refuse_out_of_range
 from .spec import MOST_CELLS, Spec
-from .targets import refuse_bad_settings, trained_law, with_examples_by_label
+from .targets import companions_of, targets_of
+from .trained import refuse_bad_settings, trained_law, with_examples_by_label
 from .variables import keywords_of_variables, own_variables
 
 _MAY_BE_SHADOWED = {"gaussian"}  # built in later than the first release, when sweeps could already have the name
@@ -43,6 +44,8 @@ _MAY_BE_SHADOWED = {"gaussian"}  # built in later than the first release, when s
 class Study:
     problem: Problem
     layout: Layout  # of a store that holds exactly this sweep
+    target_records: dict[str, dict[str, Any]]  # which that has only if the sweep uses targets
+    ridges: list[float]  # those that it names, whether or not it uses them
     datasets: dict[str, Dataset]
     files: dict[str, dict[str, Any]]  # where the inputs and weights were read, for `draw`
     arrays: Kept  # those that stood in for files
@@ -64,7 +67,13 @@ class Study:
             variable.name for variable in self.problem.variables if shown_name(variable.name) in old.layout.variables
         ]
         variables |= _variables(held, self.layout)
-        return replace(self.layout, variables=variables, functions=self.layout.functions | digests_of(held))
+        return replace(
+            self.layout,
+            variables=variables,
+            functions=self.layout.functions | digests_of(held),
+            targets=self.target_records if old.layout.targets else self.layout.targets,
+            ridges=self.layout.ridges or (self.ridges if old.layout.ridges else []),
+        )
 
     def warning(self, old: Store | None) -> str:
         """What a user would not expect to be NaN or pending, if anything."""
@@ -101,7 +110,7 @@ def _grid(spec: Spec, datasets: dict[str, Dataset]) -> Grid:
     named |= {axis: getattr(table, axis) for axis in MODEL_AXES if axis in {*table.model_fields_set, *read, "degree"}}
     named |= {"d": table.d or sorted({found.record["d"] for found in datasets.values() if "d" in found.record})}
     named |= {"m": table.m, "n": table.n, "distribution": table.distribution, "trial": range(table.trials)}
-    named["inputs"] = table.inputs
+    named |= {"inputs": table.inputs, "target": table.target if "target" in table.model_fields_set else None}
     for axis in {"d", "m", *({"n"} & read)} - derived.keys():
         if not named[axis]:
             raise InputError(f"grid.{axis}: this key is needed{' unless inputs come from a file' * (axis == 'd')}.")
@@ -140,7 +149,9 @@ def _law(spec: Spec, name: str, datasets: dict[str, Dataset], grid: Grid, networ
     if table.train:
         derived = spec.paths.train.get(name, {})
         refuse_bad_settings(name, derived, grid)
-        return trained_law(name, table.train, derived, datasets, spec.subgradient)
+        is_sized = table.train.test_size or "test_size" in derived
+        train = table.train if is_sized else table.train.model_copy(update={"test_size": spec.test_size})
+        return trained_law(name, train, derived, datasets, spec.subgradient)
     if table.network is not None:
         try:
             law, loaders = network_law(spec, name, datasets, grid)
@@ -174,7 +185,7 @@ def _variables(names: Iterable[str], layout: Layout) -> dict[str, Variable]:
     """A scalar is stored over every dimension of a store, and a vector over those that it can depend on."""
     # The paper's model has one Mercer spectrum for all laws but the Gaussian.
     has_one_spectrum = not is_built_in(layout.distributions.get("gaussian", {})) and in_papers_model(layout.grid).all()
-    facts = EVERY_FACT | {VARIES_WITH + axis for record in layout.distributions.values() for axis in record["axes"]}
+    facts = EVERY_FACT | {VARIES_WITH + axis for record in layout.distributions.values() for axis in axes_in(record)}
     networks = [record["parameters"] for record in layout.distributions.values() if "network" in record]
     situations = [facts, *(CHECKPOINT_FACTS | {VARIES_WITH + key for key in keys} for keys in networks)]
     variables = {}
@@ -182,26 +193,39 @@ def _variables(names: Iterable[str], layout: Layout) -> dict[str, Variable]:
         axes = {*(axes_of(quantity.name, situations) if quantity.along else layout.axes)}
         if quantity.along == ORDER and has_one_spectrum and not networks:
             axes.discard("distribution")
-        along, attributes = (
-            quantity.along.name if quantity.along else None,
-            quantity.attributes(layout.settings["delta"]),
-        )
+        own_dims, attributes = [dim.name for dim in quantity.dimensions], quantity.attributes(layout.settings["delta"])
+        along = own_dims if len(own_dims) > 1 else next(iter(own_dims), None)
         variables[shown_name(quantity.name)] = Variable(list(layout.grid.dimensions(axes)), along, attributes)
     return variables
 
 
 def _quantities(spec: Spec, own: dict[str, str], has_widths: bool, situations: set[frozenset[str]]) -> tuple[str, ...]:
-    """`own` has the registered names of the sweep's variables. With no n, defaults and groups keep what needs none."""
+    """`own` has the registered names of the sweep's variables.
+
+    Without n, or without targets, defaults and groups keep what needs none.
+    """
+    has_targets = any("targets" in facts for facts in situations)
+
+    def lacks_widths(name: str) -> bool:
+        usual = [] if all("checkpoint" in facts for facts in situations) else [USUAL_FACTS]
+        return not has_widths and "n" in axes_of(own.get(name, name), [*usual, *situations])
+
+    def lacks_targets(name: str) -> bool:
+        return not has_targets and needs_targets(own.get(name, name))
 
     def is_possible(name: str) -> bool:
-        usual = [] if all("checkpoint" in facts for facts in situations) else [USUAL_FACTS]
-        return has_widths or "n" not in axes_of(own.get(name, name), [*usual, *situations])
+        return not lacks_widths(name) and not lacks_targets(name)
 
     is_default = "quantities" not in spec.model_fields_set
-    asked = [*filter(is_possible, [*spec.quantities, *own])] if is_default else spec.quantities
-    names = select(asked, is_possible, own)
-    if not names or not all(map(is_possible, names)):
-        needy = [name for name in spec.quantities if name not in names or not is_possible(name)]
+    asked = [*filter(is_possible, spec.quantities), *(n for n in own if not lacks_widths(n))]
+    names = select(asked if is_default else spec.quantities, is_possible, own)
+    if needy := list(filter(lacks_targets, names)):
+        raise InputError(
+            f"{', '.join(needy)} cannot be had without targets. Give the inputs' file its `targets`, or name a table"
+            " [targets.NAME] in grid.target."
+        )
+    if not names or any(map(lacks_widths, names)):
+        needy = [name for name in spec.quantities if name not in names or lacks_widths(name)]
         raise InputError(
             f"grid.n: this key is needed for {', '.join(needy)}. Give widths, or ask only for G's variables."
         )
@@ -220,9 +244,9 @@ def _idle(spec: Spec, names: tuple[str, ...], situations: set[frozenset[str]]) -
 
 def situations_of(problem: Problem, layout: Layout, cells: np.ndarray) -> set[frozenset[str]]:
     """The sets of facts that hold in these cells."""
-    kinds = layout.grid.anywhere(cells & meaningful(layout), ["inputs", *MODEL_AXES, "distribution"])
+    kinds = layout.grid.anywhere(cells & meaningful(layout), ["inputs", "target", *MODEL_AXES, "distribution"])
     return {
-        problem.facts(cell["inputs"], cell["distribution"], problem.model(cell["distribution"], cell))
+        problem.facts(cell["inputs"], cell["distribution"], problem.model(cell["distribution"], cell), cell["target"])
         for cell in layout.grid.cells(kinds)
     }
 
@@ -256,9 +280,9 @@ def resolve(spec: Spec, device: str = "cpu") -> Study:
         raise InputError(f"distributions.{name}: that name is built in. Choose another.")
     networks = Loaders()
     laws = {name: _law(spec, name, datasets, grid, networks) for name in grid.labels["distribution"]}
-    variables = own_variables(spec, grid)
+    variables, targets = own_variables(spec, grid), targets_of(spec, datasets, grid)
 
-    settings: dict[str, Any] = spec.model_dump(include={"seed", "delta", "subgradient", "max_order"})
+    settings = spec.model_dump(include={"seed", "delta", "subgradient", "max_order", "test_size"}, exclude_none=True)
     layout = Layout(
         settings | {"numerics_version": NUMERICS_VERSION, "streams": streams_fingerprint()},
         {name: stored_record(law) for name, law in laws.items()},
@@ -267,9 +291,11 @@ def resolve(spec: Spec, device: str = "cpu") -> Study:
         functions=own.digests,
         datasets={label: dataset.record for label, dataset in datasets.items()},
         expressions=grid.derived,
+        targets=targets.records,
     )
     refuse_meaningless(layout)
     _refuse_sizes(laws, layout)
+    listed = [*({*select(spec.quantities, own=variables)} - {*variables}), *(made.name for made in variables.values())]
     problem = Problem(
         laws,
         {label: dataset.law for label, dataset in datasets.items()},
@@ -278,19 +304,23 @@ def resolve(spec: Spec, device: str = "cpu") -> Study:
         activations=own.activations,
         kernels=own.kernels,
         variables=tuple(variables.values()),
+        targets=targets.tables,
+        companions=companions_of(datasets, is_used=any(map(needs_targets, listed)) or grid.has("target")),
     )
     situations = situations_of(problem, layout, np.ones((), bool))
     names = _quantities(spec, {name: made.name for name, made in variables.items()}, grid.has("n"), situations)
     layout = replace(
         layout,
         variables=_variables(names, layout),
-        dimensions={along.name: along for name in names if (along := QUANTITIES[name].along)},
+        dimensions={dim.name: dim for name in names for dim in QUANTITIES[name].dimensions},
+        targets=targets.records if grid.has("target") or any(map(needs_targets, names)) else {},
+        ridges=spec.ridge if "ridges" in steps_of(names, USUAL_FACTS) else [],
         functions=own.digests | digests_of(names),
     )
     lacks_limit = bool(STEPS_OF_G & steps_of(names, USUAL_FACTS)) and any("limit" not in facts for facts in situations)
-    return Study(
-        problem, layout, datasets, *_places(spec, datasets), networks, _idle(spec, names, situations), lacks_limit
-    )
+    ridges, idle = spec.ridge if "ridge" in spec.model_fields_set else [], _idle(spec, names, situations)
+    places, arrays = _places(spec, datasets)
+    return Study(problem, layout, targets.records, ridges, datasets, places, arrays, networks, idle, lacks_limit)
 
 
 def joined_layout(wanted: Layout, old: Store | None) -> Layout:

@@ -1,98 +1,118 @@
-"""The laws of `train` tables, and the targets that they are trained on."""
+"""The targets that a sweep names: those of its files, and those of its tables."""
 
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import ValidationError
 
-from ..errors import InputError
-from ..grid import Grid
-from ..laws.law import Law
-from ..store.layout import Layout
-from ..training.examples import Examples
-from ..training.law import WHOLE_SETTINGS, Training
-from ..training.sgd import Recipe
-from .datasets import SHORT_FORM, Dataset, class_labels
+from ..errors import InputError, last_line, unknown
+from ..grid import FILE_TARGETS, Grid
+from ..laws.inputs import INPUT_LAWS
+from ..laws.streams import Source
+from ..laws.targets import SHUFFLED, Examples
+from ..readers import as_targets
+from .datasets import LARGEST_TARGET, Dataset, class_labels
 from .files import checksum
-from .paths import at_value
-from .spec import Train, explain
+from .functions import imported
+from .spec import Spec, TargetTable
 
-# Raise this whenever trained weights would change by more than training makes of rounding.
-TRAINING_VERSION = 1
+EXAMPLES = "examples of "  # and a label of `inputs`: the key of the checksums of what came with that file
 _MOST_CLASSES = 1000
-EXAMPLES = "examples of "  # and a label of `inputs`: the key of what a law was trained and tested on there
+_TRIED_ROWS = 7
 
 
-def _from_files(files: dict[str, np.ndarray], key: str) -> dict[str, Any]:
-    """The targets as `Examples` takes them: classes numbered from 0, or else a matrix of real values."""
-    if "test_path" in files and "test_targets" not in files:
-        raise InputError(f"{key}.test_targets: this key is needed beside test_path, unless train names a teacher.")
-    given = {part: files[part] for part in ("targets", "test_targets") if part in files}
-    labels = class_labels(files["targets"])
+def checksums_of(companions: dict[str, np.ndarray]) -> dict[str, str]:
+    return {f"{part}_checksum": checksum(rows) for part, rows in companions.items()}
+
+
+def encoded(companions: dict[str, np.ndarray], named: dict[str, str]) -> Examples:
+    """What came with a file, with classes numbered from 0. `named` has the user's word for each part."""
+    given = {part: companions[part] for part in ("targets", "test_targets") if part in companions}
+    found: dict[str, Any] = {"test_inputs": companions.get("test_path")}
+    labels = class_labels(given["targets"]) if given else None
     if labels is None or len(classes := np.unique(labels)) < 2:
-        return {part: y.reshape(len(y), -1) for part, y in given.items()}
+        return Examples(**found | {str(part): y.reshape(len(y), -1) for part, y in given.items()})
     advice = "Whole numbers are class labels; to fit them as values, rescale them."
     if len(classes) > _MOST_CLASSES:
-        raise InputError(f"{key}.targets has {len(classes):,} classes, and the limit is {_MOST_CLASSES:,}. {advice}")
-    numbered: dict[str, Any] = {"classes": len(classes)}
+        raise InputError(
+            f"{named['targets']} has {len(classes):,} classes, and the limit is {_MOST_CLASSES:,}. {advice}"
+        )
     for part, y in given.items():
         if (labels := class_labels(y)) is None or not np.isin(labels, classes).all():
-            raise InputError(f"{key}.{part} holds a value that is not one of the classes in {key}.targets. {advice}")
-        numbered[part] = np.searchsorted(classes, labels)
-    return numbered
+            raise InputError(
+                f"{named[part]} holds a value that is not one of the classes in {named['targets']}. {advice}"
+            )
+        found[part] = np.searchsorted(classes, labels)
+    return Examples(**found, classes=len(classes))
 
 
-def trained_law(
-    name: str, train: Train, derived: dict[str, str], datasets: dict[str, Dataset], subgradient: float
-) -> Law:
-    """The law of a `train` table, of which `derived` has the expressions. Its record has all that changes its numbers.
-
-    It has a variant for each dataset that brings targets or test inputs.
-    """
-    recipe = Recipe(**train.model_dump(include=set(Recipe._fields)))
-    record = {"train": train.model_dump() | derived, "training_version": TRAINING_VERSION}
-    taught, variants = Examples(train.teacher, test_size=train.test_size), {}
+def companions_of(datasets: dict[str, Dataset], is_used: bool) -> dict[str, Examples]:
+    """What came with each file. Targets that cannot be fitted are refused only if they are to be."""
+    found = {}
     for label, dataset in datasets.items():
-        has_teacher = train.teacher is not None or "teacher" in derived or "targets" not in dataset.companions
-        if used := {part: rows for part, rows in dataset.companions.items() if part == "test_path" or not has_teacher}:
-            targets = {} if has_teacher else _from_files(used, dataset.key)
-            examples = replace(taught, test_inputs=used.get("test_path"), **targets)
-            if train.loss == "logistic" and not examples.classifies:
-                raise InputError(
-                    f"distributions.{name}.train.loss: 'logistic' needs two or more classes, and {dataset.key}.targets"
-                    " holds real values. Give whole-number labels, or use 'squared'."
-                )
-            variants[label] = Training(recipe, examples, subgradient, derived).law({})
-        checksums = {f"{part}_checksum": checksum(rows) for part, rows in used.items()}
-        if dataset.key == "inputs":  # as format 1 has them
-            record |= checksums
-        elif dataset.law.rows is not None:
-            record[EXAMPLES + label] = checksums
-    return replace(Training(recipe, taught, subgradient, derived).law(record), variants=variants)
+        with suppress(*[] if is_used else [InputError]):
+            found[label] = encoded(dataset.companions, dataset.names)
+    return found
 
 
-def examples_in(record: dict[str, Any], layout: Layout) -> dict[str, dict[str, str]]:
-    """The checksums of a trained law's targets and test inputs, under a key for each file that it was trained on."""
-    if "inputs" not in layout.axes and "checksum" in layout.datasets.get(SHORT_FORM, {}):
-        return {EXAMPLES + SHORT_FORM: {key: value for key, value in record.items() if key.endswith("_checksum")}}
-    return {key: value for key, value in record.items() if key.startswith(EXAMPLES)}
+def _from_function(key: str, function: Callable[..., Any], columns: int | None, X: np.ndarray) -> np.ndarray:
+    try:
+        with np.errstate(all="ignore"):  # only its result matters
+            returned = np.asarray(function(X.copy()))
+    except Exception as error:
+        raise InputError(f"{key}: its function raised {last_line(error)}") from None
+    y = as_targets(returned, f"the result of {key}")
+    if len(y) != len(X) or y.size != len(X) * (columns or y.size // len(X)):
+        wanted = f"{columns} for each, as before" if columns else "one, or one row, for each"
+        raise InputError(f"{key} gave targets of shape {returned.shape} for {len(X)} inputs. Give {wanted}.")
+    if abs(y).max() > LARGEST_TARGET:
+        raise InputError(f"{key} gave values beyond {LARGEST_TARGET:g}. Rescale them.")
+    if y.ndim == 1 and returned.dtype.kind in "biu":
+        if not (np.isin(y, (0, 1)).all() or np.isin(y, (-1, 1)).all()):
+            raise InputError(
+                f"{key} gave whole numbers, which may be classes or values. Return booleans for two classes, one-hot"
+                " rows for more, and floats for values."
+            )
+        y = np.where(y > 0, 1, -1)
+    return y.astype(float).reshape(len(X), -1)
 
 
-def with_examples_by_label(layout: Layout) -> dict[str, dict[str, Any]]:
-    """Its laws' records, as a store with several inputs has them."""
-    records = layout.distributions.items()
-    return {name: record | examples_in(record, layout) if "train" in record else record for name, record in records}
+def _of_table(name: str, table: TargetTable, tried: np.ndarray) -> Examples:
+    if table.function is None:
+        return Examples(table.teacher, harmonics=table.harmonics or (), noise=table.noise)
+    call = partial(_from_function, f"targets.{name}", imported(table.function, "target"))
+    columns = call(None, tried).shape[1]
+    return Examples(function=partial(call, columns), columns=columns, noise=table.noise)
 
 
-def refuse_bad_settings(name: str, derived: dict[str, str], grid: Grid) -> None:
-    """Refuse an expression of a `train` table whose value, in some cell, could not be written there."""
-    for setting, text in derived.items():
-        values = grid.evaluate(text, setting in WHOLE_SETTINGS)
-        for place in values.argmin(), values.argmax():  # either is that of a NaN, if there is one
-            try:
-                Train.model_validate({setting: float(values.flat[place])})
-            except ValidationError as error:
-                cause = explain(error).partition(": ")[2]
-                found = at_value(grid, text, values, int(place))
-                raise InputError(f"distributions.{name}.train.{setting}: {found}; {cause}") from None
+def _tried_inputs(datasets: dict[str, Dataset], grid: Grid) -> np.ndarray:
+    """A few on which to try a user's function, of the largest d."""
+    d = int(grid["d"].max())
+    laws = [found.law for found in datasets.values() if found.record.get("d", d) == d and not found.law.axes]
+    law = laws[0] if laws else INPUT_LAWS["sphere"]
+    return Source(0, d, 0, law).points(_TRIED_ROWS if law.rows is None else min(_TRIED_ROWS, len(law.rows)))
+
+
+class Targets(NamedTuple):
+    tables: dict[str, Examples]  # by their labels in the grid
+    records: dict[str, dict[str, Any]]  # by which a store knows every label
+
+
+def targets_of(spec: Spec, datasets: dict[str, Dataset], grid: Grid) -> Targets:
+    built_in = FILE_TARGETS, SHUFFLED
+    for name in spec.targets.keys() & built_in:
+        raise InputError(f"targets.{name}: that name is built in. Choose another.")
+    files = {label: found.companions for label, found in datasets.items() if found.law.rows is not None}
+    found = Targets({}, {FILE_TARGETS: {EXAMPLES + label: checksums_of(parts) for label, parts in files.items()}})
+    for name in grid.named.get("target", []):
+        if table := spec.targets.get(name):
+            found.tables[name] = _of_table(name, table, _tried_inputs(datasets, grid))
+            found.records[name] = table.model_dump(exclude={"function"}, exclude_defaults=True)
+        elif name not in built_in:
+            cause = unknown("target", name, [*built_in, *spec.targets])
+            raise InputError(f"grid.target: {cause} Your own needs a table [targets.{name}].")
+        elif not any("targets" in parts for parts in files.values()):
+            raise InputError(f"grid.target: {name!r} needs a file of inputs with `targets`, and this sweep has none.")
+    return found

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..errors import InputError, unknown
 from ..grid import AXES, Grid
-from ..quantities.own import ARRAYS, own_quantity, register
+from ..quantities.own import ARRAYS, lies_along_ridge, own_quantity, register
 from ..quantities.registry import Quantity, stored
 from .functions import digest, imported
 from .names import refuse_taken
@@ -51,6 +51,7 @@ def own_variables(spec: Spec, grid: Grid) -> dict[str, Quantity]:
     """All that a sweep defines, by their names there. They are registered."""
     made: dict[str, Quantity] = {}
     given = {name: name for name in [*AXES, *stored(), "delta"]} | ARRAYS
+    given |= {"ridge": "ridges"} if "ridge" in spec.model_fields_set else {}  # or else it may be the function's own
     known = [*given, *spec.variables, *grid.parameters]
 
     def make(name: str, waiting: tuple[str, ...]) -> Quantity:
@@ -67,8 +68,9 @@ def own_variables(spec: Spec, grid: Grid) -> dict[str, Quantity]:
                 if key not in parameters
             }
             # What it needs is part of its meaning, so an edit reaches the variables that rest on the edited one.
-            whole = hashlib.sha256(repr([digest(function), needs, parameters]).encode()).hexdigest()[:32]
-            made[name] = own_quantity(name, whole, function, _description(function), needs, parameters)
+            ridges = spec.ridge if any(map(lies_along_ridge, needs.values())) else []
+            whole = hashlib.sha256(repr([digest(function), needs, parameters, *ridges]).encode()).hexdigest()[:32]
+            made[name] = own_quantity(name, whole, function, _description(function), needs, parameters, ridges)
         return made[name]
 
     variables = {name: make(name, ()) for name in spec.variables}

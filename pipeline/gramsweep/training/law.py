@@ -12,8 +12,8 @@ from ..grid import AXES, in_order
 from ..laws.law import Law, Size
 from ..laws.layers import alternating
 from ..laws.streams import BLOCK, Source
+from ..laws.targets import Examples
 from ..laws.weights import uniform
-from .examples import Examples
 from .network import Fit, Model, measure
 from .sgd import Recipe, Run
 
@@ -35,6 +35,7 @@ class Training:
     examples: Examples
     subgradient: float
     derived: dict[str, str] = field(default_factory=dict)  # the expressions of settings that change from cell to cell
+    has_own_teacher: bool = False  # which it then learns whatever the cell's targets are
 
     def at(self, size: Size) -> "Training":
         """With the values that its expressions have in a cell."""
@@ -42,12 +43,18 @@ class Training:
             return self
         values = dict(_evaluated(tuple(self.derived.items()), size))
         of_recipe = {setting: values.pop(setting) for setting in Recipe._fields if setting in values}
-        return Training(self.recipe._replace(**of_recipe), replace(self.examples, **values), self.subgradient)
+        recipe, examples = self.recipe._replace(**of_recipe), replace(self.examples, **values)
+        return replace(self, recipe=recipe, examples=examples, derived={})
 
     def run_key(self, size: Size) -> tuple[Any, ...]:
         """The same in all of a family's cells that lie on one run, and differ only in its length."""
         training = self.at(size)
-        return size.model, size.n, size.m, training.recipe._replace(steps=0), training.examples.teacher or 0
+        target = "" if self.has_own_teacher else size.target
+        return size.model, size.n, size.m, training.recipe._replace(steps=0), training.examples.teacher or 0, target
+
+    def fitting(self, examples: Examples) -> "Training":
+        """The same training, of other targets."""
+        return replace(self, examples=replace(examples, test_size=self.examples.test_size))
 
     @property
     def logistic(self) -> bool:
@@ -59,8 +66,10 @@ class Training:
             facts.add("least_squares")
         if self.examples.classifies:
             facts.add("classifies")
+        if self.examples.is_bounded:
+            facts.add("bounded_targets")
         read = {name for text in self.derived.values() for name in expressions.names(text)}
-        axes = ("m", "n", "degree", *in_order(read - {*AXES}))
+        axes = ("m", "n", "degree", *in_order(read - {*AXES}), *(() if self.has_own_teacher else ("target",)))
         return Law("trained", self.train, "", frozenset(facts), axes, papers_only=True, record=record, training=self)
 
     def model(self, source: Source, size: Size) -> Model:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..devices import cpu
 from ..devices.constants import EPS
+from ..laws.targets import mistakes
 from ..rows import polar
 
 
@@ -67,7 +68,7 @@ def measure(model: Model, W: np.ndarray, blocks: Iterable[tuple[np.ndarray, np.n
             through = Pass(model, W_T, total, len(W_T) * EPS * lengths, len(X))
         through.X[:], through.Y[:] = X, Y
         loss, F = through.forward(), through.F
-        wrong = ((F > 0) != (Y > 0))[Y != 0] if Y.shape[1] == 1 else F.argmax(axis=1) != Y.argmax(axis=1)
+        wrong = mistakes(F, Y)
         sums += loss, int(wrong.sum()), len(wrong), np.vdot(through.slopes, through.slopes)
         count += len(X)
         if gradient:

@@ -82,9 +82,11 @@ def _lower(A: np.ndarray, m: int) -> np.ndarray:
     return out
 
 
-def cholesky(A: np.ndarray, m: int) -> tuple[np.ndarray, int]:
-    """Factor A[:m, :m] = LLᵀ. Return L, in a lower triangle, and how many leading rows of it are valid."""
+def cholesky(A: np.ndarray, m: int, shift: float = 0.0) -> tuple[np.ndarray, int]:
+    """Factor A[:m, :m] + shift·I = LLᵀ. Return L, in a lower triangle, and how many leading rows of it are valid."""
     L = _lower(A, m)
+    if shift:
+        L.ravel()[:: m + 1] += shift
     for top in range(0, m, PANEL):
         height, left, corner = min(PANEL, m - top), L[top:], L[top:, top:]
         if top:
@@ -93,8 +95,18 @@ def cholesky(A: np.ndarray, m: int) -> tuple[np.ndarray, int]:
         if failed := call_lapack("potrf", b"U", height, corner):
             # LAPACK does not promise that a failed call leaves the rows before the failure finished.
             del L, left, corner
-            return cholesky(A, top + failed - 1)
+            return cholesky(A, top + failed - 1, shift)
     return L, m
+
+
+def substitute(L: np.ndarray, V: np.ndarray, transposed: bool = False) -> None:
+    """Replace each row v of V by L⁻¹v, or by L⁻ᵀv, for the leading block of L that fits it."""
+    call_blas("trsm", b"L", b"U", b"N" if transposed else b"T", b"N", V.shape[1], len(V), 1.0, L, V)
+
+
+def invert_factor(L: np.ndarray, m: int) -> None:
+    """Replace the leading block of a Cholesky factor by its inverse."""
+    call_lapack("trtri", b"U", b"N", m, L)
 
 
 def eigenvalues(A: np.ndarray, m: int) -> np.ndarray:
