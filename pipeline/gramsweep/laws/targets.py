@@ -114,11 +114,12 @@ class Examples:
 
     def test(self, source: Source, m: int, degree: int, logistic: bool = False) -> Blocks:
         """Fresh draws, the test file's rows, or else the rows of the inputs' file that X leaves out, last first."""
-        rows, y, picks = source.inputs.rows, self.targets, np.arange(self.test_count(source.inputs, m))
+        rows, y, count = source.inputs.rows, self.targets, self.test_count(source.inputs, m)
+        picks: np.ndarray | range = range(count)
         if self.test_inputs is not None:
             rows, y = self.test_inputs, self.test_targets
         elif rows is not None:
-            picks = source.row_order(len(rows))[::-1][picks]
+            picks = source.row_order(len(rows))[::-1][:count]
         return self._blocks(source, "test inputs", rows, picks, None if y is None else y[picks], degree, logistic)
 
     def _rule(self, source: Source, degree: int) -> Rule:
@@ -131,7 +132,7 @@ class Examples:
         source: Source,
         purpose: str,
         rows: np.ndarray | None,
-        picks: np.ndarray,
+        picks: np.ndarray | range,
         given: np.ndarray | None,
         degree: int,
         logistic: bool,

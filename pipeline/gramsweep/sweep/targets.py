@@ -33,7 +33,8 @@ def encoded(companions: dict[str, np.ndarray], named: dict[str, str]) -> Example
     found: dict[str, Any] = {"test_inputs": companions.get("test_path")}
     labels = class_labels(given["targets"]) if given else None
     if labels is None or len(classes := np.unique(labels)) < 2:
-        return Examples(**found | {str(part): y.reshape(len(y), -1) for part, y in given.items()})
+        found.update({part: y.reshape(len(y), -1) for part, y in given.items()})
+        return Examples(**found)
     advice = "Whole numbers are class labels; to fit them as values, rescale them."
     if len(classes) > _MOST_CLASSES:
         raise InputError(
