@@ -31,7 +31,9 @@ class Case:
     W: np.ndarray
     t: int
     teacher: np.ndarray | None
-    X_test: np.ndarray | None
+    X_test: np.ndarray
+    pole: np.ndarray  # of the targets' harmonics
+    probes: np.ndarray
 
     def __post_init__(self):
         (self.m, self.d), self.n, self.uniform = self.X.shape, len(self.W), self.teacher is None

@@ -38,9 +38,17 @@ class Options(NamedTuple):
 
 def _print_medians(store: Store, wanted: np.ndarray) -> None:
     layout = store.layout
-    scalars = [name for name, variable in layout.active_variables.items() if not variable.along]
-    if names := summary.headline(scalars, layout.own_variables):
-        table = summary.medians(layout.grid, wanted, {name: store.scalars(name) for name in names})
+    shown = [name for name, variable in layout.active_variables.items() if not variable.along or variable.has_ridges]
+    columns = {}
+    for name in summary.headline(shown, layout.own_variables):
+        if not layout.variables[name].along:
+            columns[name] = store.scalars(name)
+            continue
+        values = store.values(name).reshape(*layout.grid.reduced_shape(layout.variables[name].axes), -1)
+        for i, ridge in enumerate(layout.ridges):
+            columns[f"{name}\nat ridge {ridge:g}"] = np.broadcast_to(values[..., i], layout.shape)
+    if columns:
+        table = summary.medians(layout.grid, wanted, dict(list(columns.items())[: summary.MOST_COLUMNS]))
         Console(width=None if sys.stdout.isatty() else 200).print(table)
 
 

@@ -114,8 +114,8 @@ def _available(layout: Layout, old: Store | None, name: str, axes: Sequence[str]
     """Where a quantity is in the store, at this ridge if it has one, or can be copied from a cell like it."""
     if old is None or name not in old.layout.variables:
         return np.zeros((), bool)
-    before = old.layout.grid
-    axes = [axis for axis in layout.grid.dimensions(axes) if axis in layout.variables[name].axes]
+    before, variable = old.layout.grid, layout.variables[name]
+    axes = variable.axes if variable.along else layout.grid.dimensions(axes)  # only scalars are copied
     held = old.ledger.held(name, ridge) & meaningful(old.layout)
     return before.mask_in(layout.grid, before.anywhere(held, axes), axes)
 

@@ -186,6 +186,8 @@ def _variables(names: Iterable[str], layout: Layout) -> dict[str, Variable]:
     # The paper's model has one Mercer spectrum for all laws but the Gaussian.
     has_one_spectrum = not is_built_in(layout.distributions.get("gaussian", {})) and in_papers_model(layout.grid).all()
     facts = EVERY_FACT | {VARIES_WITH + axis for record in layout.distributions.values() for axis in axes_in(record)}
+    if all(map(is_built_in, layout.distributions.values())) or layout.grid["degree"].max() == 1:
+        facts -= {"scaled"}  # so G does not depend on the weights
     networks = [record["parameters"] for record in layout.distributions.values() if "network" in record]
     situations = [facts, *(CHECKPOINT_FACTS | {VARIES_WITH + key for key in keys} for keys in networks)]
     variables = {}
@@ -216,9 +218,10 @@ def _quantities(spec: Spec, own: dict[str, str], has_widths: bool, situations: s
     def is_possible(name: str) -> bool:
         return not lacks_widths(name) and not lacks_targets(name)
 
-    is_default = "quantities" not in spec.model_fields_set
-    asked = [*filter(is_possible, spec.quantities), *(n for n in own if not lacks_widths(n))]
-    names = select(asked if is_default else spec.quantities, is_possible, own)
+    asked = spec.quantities
+    if "quantities" not in spec.model_fields_set:
+        asked = [name for name in [*spec.quantities, *own] if not lacks_widths(name)]
+    names = select(asked, is_possible, own)
     if needy := list(filter(lacks_targets, names)):
         raise InputError(
             f"{', '.join(needy)} cannot be had without targets. Give the inputs' file its `targets`, or name a table"
