@@ -27,7 +27,7 @@ def _colour(grid: SweepAxes, numbers: pd.DataFrame, x: str) -> str | None:
     if numbers["variable"].nunique() > 1:
         return "variable"
     axes = grid.varying(numbers, x)
-    if compared := [axis for axis in ("distribution", "inputs") if axis in axes]:
+    if compared := [axis for axis in ("distribution", "inputs", "target") if axis in axes]:
         return compared[0]
     crowded = np.prod([numbers[axis].nunique() for axis in axes]) > 3
     return max(reversed(axes), key=lambda axis: numbers[axis].nunique()) if crowded else None
@@ -189,6 +189,7 @@ def _draw_limit(panels: Panels, ax: Axes, rows: pd.DataFrame, limits: pd.DataFra
         and joined
         and panels.colour not in panels.grid.dimensions(x)
         and (limits.groupby(x)["median"].nunique() == 1).all()
+        and (len(parts) == 1 or limits[x].duplicated().any())  # colours with no x in common have nothing to agree on
     )
     for _, look, part in [(None, {"color": ink()}, limits.drop_duplicates([x, "median"]))] if shared else parts:
         band(ax, part.assign(trials=1), x, joined, color=look["color"], **dashes)

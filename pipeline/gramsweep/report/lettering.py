@@ -19,7 +19,9 @@ class _AxisLabels(dict[str, str]):
         return axis
 
 
-AXIS_LABELS = _AxisLabels(n="width n", m="number of inputs m", d="dimension d", degree="activation degree")
+AXIS_LABELS = _AxisLabels(
+    n="width n", m="number of inputs m", d="dimension d", degree="activation degree", target="targets"
+)
 
 
 def _cut(name: str, start: int, end: int) -> str:

@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 
 from .. import __version__
 from ..errors import InputError
+from ..grid import FILE_TARGETS
 from ..store.layout import DONE, FAILED, PENDING
 from .registry import entries
 from .results import Results
@@ -86,7 +87,8 @@ def _write_images(figure: Figure, stem: Path) -> dict[str, Any]:
 def _labels(results: Results, axis: str) -> str:
     """An axis's labels in words, or the expression that they follow from."""
     values = pd.unique(results[axis].values.ravel()).tolist()
-    labels = [_inputs(results, value) if axis == "inputs" else str(value) for value in values]
+    describe = {"inputs": _inputs, "target": _target}.get(axis)
+    labels = [describe(results, value) if describe else str(value) for value in values]
     is_long = len(labels) > _MOST_LABELS and not isinstance(values[0], str)
     listed = f"{len(labels):,} values from {min(values)} to {max(values)}" if is_long else ", ".join(labels)
     return f"{text}: {listed}" if (text := results[axis].attrs.get("expression")) else listed
@@ -98,13 +100,31 @@ def _inputs(results: Results, label: str) -> str:
     return label if not path else Path(path).name if label == "file" else f"{label} ({Path(path).name})"
 
 
+def _target(results: Results, label: str) -> str:
+    """A target's label, with its table if it has one."""
+    record = results.record("targets").get(label, {})
+    parts = [f"{key} = {record[key]}" for key in ("harmonics", "teacher", "noise") if key in record]
+    return f"{label} ({', '.join(parts)})" if parts else label
+
+
+def _self_taught(results: Results) -> list[str]:
+    """The trained distributions that fit their own teacher, in a sweep that names other targets."""
+    if {*results.grid.labels.get("target", ())} <= {FILE_TARGETS}:
+        return []
+    records, names = results.record("distributions"), results["distribution"].values.tolist()
+    return [name for name in names if records.get(name, {}).get("train", {}).get("teacher") is not None]
+
+
 def _facts(results: Results) -> dict[str, Any]:
     """What the page says of the sweep itself."""
     dataset = results.source
     settings = {axis: _labels(results, axis) for axis in (*results.grid.labels, *results.grid.derived)}
+    if results.by_ridge:
+        settings["ridge"] = _labels(results.by_ridge, "ridge")
     settings["trials"] = str(results.dataset.sizes["trial"])
     settings |= {key: str(dataset.attrs[key]) for key in ("seed", "delta", "subgradient") if key in dataset.attrs}
     facts: dict[str, Any] = {"settings": settings, "cells": None, "reference": [], "networks": results.networks}
+    facts["self_taught"] = _self_taught(results)
     facts["has_drawn"] = len(results.networks) < results["distribution"].size
     if "status" in dataset:
         facts["cells"] = [int((dataset["status"] == code).sum()) for code in (DONE, PENDING, FAILED)]

@@ -35,7 +35,10 @@ def pairs(results: Results) -> Exhibit | None:
     variables = _compared(results)
     known = results.labels("distribution", variables[0])
     baseline = "uniform" if "uniform" in known else known[0]
-    numbers = pd.concat(_ratios(results[name], baseline).assign(variable=name, baseline=baseline) for name in variables)
+    arrays = {name: results[name] for name in variables}
+    if "target" in results.axes and not any(results.along(name, "target") for name in variables):
+        arrays = {name: array.max("target") for name, array in arrays.items()}  # only trained weights depend on it
+    numbers = pd.concat(_ratios(arrays[name], baseline).assign(variable=name, baseline=baseline) for name in variables)
     if numbers.empty:
         return None
     numbers.insert(0, "variable", numbers.pop("variable"))

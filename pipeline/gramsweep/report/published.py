@@ -18,9 +18,9 @@ PUBLISHED: dict[str, Any] = {"marker": "*", "markersize": 11, "markeredgecolor":
 
 
 def _draws(part: Results, name: str) -> pd.DataFrame:
-    """Each cell's value, once. For weights that are not trained, parameters can only lead to the same cell again."""
+    """Each cell's value, once. For weights that are not trained, parameters and targets only repeat a cell."""
     rows = each_value(part[name])
-    cell = [axis for axis in AXES if axis in rows]
+    cell = [axis for axis in AXES if axis in rows and axis != "target"]
     return rows[[*cell, "value"]].drop_duplicates(cell)
 
 

@@ -2,7 +2,7 @@
 
 import json
 import tomllib
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import xarray as xr
 from .. import expressions
 from ..bundled import REFERENCE
 from ..errors import InputError
-from ..grid import AXES, DEFAULTS, FIRST_AXES
+from ..grid import AXES, DEFAULTS, FIRST_AXES, RIDGE
 from ..model.model import Model
 from ..quantities import QUANTITIES
 from ..quantities.facts import USUAL_FACTS
@@ -24,6 +24,8 @@ BAND = "Lines are medians over trials, and bands run from the 10th to the 90th p
 BARS = "Marks are medians over trials, and bars run from the 10th to the 90th percentile."
 # The columns that figures add to their tables. A parameter that has one of these names is given another.
 _TAKEN = {*STATISTICS, "variable", "trials", "value", "slope", "fit", "baseline", "change", "sd", "published"}
+_TAKEN |= {"mean", "eigenvalue", "density", "standard_error", "share_at_zero"}
+_OF_TRAINING = "table1", "table3", "figure3"  # the paper's experiments whose values depend on the targets
 
 
 @cache
@@ -74,6 +76,15 @@ def _along_known_dimensions(dataset: xr.Dataset) -> xr.Dataset:
     return dataset.squeeze(list(used - known))
 
 
+def _with_its_ridge(dataset: xr.Dataset) -> xr.Dataset:
+    """Make a selected ridge a dimension again, of the variables that lay along it."""
+    if RIDGE.name not in dataset.coords or dataset[RIDGE.name].dims or RIDGE.name in _axes_of(dataset):
+        return dataset
+    names = [name for name, q in QUANTITIES.items() if q.along == RIDGE and name in dataset.data_vars]
+    restored = {name: dataset[name].expand_dims(RIDGE.name, -1) for name in names if not _is_own(dataset[name])}
+    return dataset.drop_vars(RIDGE.name).assign(restored)
+
+
 def _with_a_dimension_for_each_axis(dataset: xr.Dataset) -> xr.Dataset:
     """Only the derived axes that have several values remain other coordinates."""
     dataset = dataset.rename({axis: _column(axis) for axis in _axes_of(dataset) if axis in _TAKEN})
@@ -95,7 +106,7 @@ class Results:
             raise InputError(
                 f"the dataset has no {lacking[0]!r} coordinate. Give a sweep's dataset, or a .sel(...) of it."
             )
-        self.dataset = dataset = _with_a_dimension_for_each_axis(_along_known_dimensions(self.source))
+        self.dataset = dataset = _with_a_dimension_for_each_axis(_along_known_dimensions(_with_its_ridge(self.source)))
         self.axes = tuple(axis for axis in _axes_of(dataset) if axis in dataset.dims)  # the trial is the last
         derived = {axis: dataset[axis] for axis in _axes_of(dataset) if axis not in self.axes}
         self.grid = SweepAxes(
@@ -141,6 +152,17 @@ class Results:
     def of_drawn_networks(self) -> "Results | None":
         return self.where(~self["distribution"].isin(self.networks)) if self.networks else self
 
+    @cached_property
+    def by_ridge(self) -> "Results | None":
+        """The variables that lie along the ridge, with that as one more parameter, so that they are scalars."""
+        names = [name for name, variable in self.dataset.data_vars.items() if RIDGE.name in variable.dims]
+        if not names or RIDGE.name in self.axes:  # an early store may have a parameter of that name
+            return None
+        dataset = self.dataset[names].sortby(RIDGE.name)
+        part = Results(dataset.assign_coords({RIDGE.name: dataset[RIDGE.name].assign_attrs(role="parameter")}))
+        part.grid = SweepAxes(part.grid.labels | self.grid.labels, part.grid.derived)
+        return part
+
     def has(self, *names: str) -> bool:
         """Whether each of these variables has a value somewhere."""
         for name in set(names) - self._filled.keys():
@@ -149,6 +171,10 @@ class Results:
 
     def among(self, *names: str) -> list[str]:
         return [name for name in names if self.has(name)]
+
+    def twins(self, name: str) -> list[str]:
+        """Those of a built-in variable and its twin for G that have values. The user's own may have their names."""
+        return [found for found in self.among(name, f"{name}_limit") if not _is_own(self[found])]
 
     def labels(self, axis: str, name: str) -> list[Any]:
         """The labels of an axis at which a variable has a value."""
@@ -191,16 +217,23 @@ class Results:
         # Trained or unscaled weights can make a variable depend on more axes than it declares.
         return all(array.min(dimension).equals(array.max(dimension)) for array in arrays)
 
-    def spread(self, *names: str, keep: str | None = None) -> pd.DataFrame:
-        """`over_trials` for each variable, named in the column `variable`, without the axes that none depends on.
-
-        The axis `keep` stays in any case. The table's `attrs` hold the `grid`, from which `curves` takes its colours.
-        """
+    def reduced(self, *names: str, keep: str | None = None) -> dict[str, xr.DataArray]:
+        """Some variables, without the axes that none depends on. The axis `keep` stays in any case."""
         kept = self.grid.dimensions(keep) if keep else ()
-        ignored = [axis for axis in self.grid.labels if axis not in kept and self._ignores([*names], axis)]
-        parts = [
-            over_trials(self[name].max(ignored) if ignored else self[name]).assign(variable=name) for name in names
-        ]
+        shared = [axis for axis in self.grid.labels if all(axis in self[name].dims for name in names)]
+        ignored = [axis for axis in shared if axis not in kept and self._ignores([*names], axis)]
+        return {name: self[name].max(ignored) if ignored else self[name] for name in names}
+
+    def spread(self, *names: str, keep: str | None = None) -> pd.DataFrame:
+        """The `table` of some variables, once they are `reduced`."""
+        return self.table(self.reduced(*names, keep=keep))
+
+    def table(self, arrays: dict[str, xr.DataArray]) -> pd.DataFrame:
+        """`over_trials` for each array, named in the column `variable`.
+
+        The table's `attrs` hold the `grid`, from which `curves` takes its colours.
+        """
+        parts = [over_trials(array).assign(variable=name) for name, array in arrays.items()]
         numbers = pd.concat(parts, ignore_index=True)
         numbers.insert(0, "variable", numbers.pop("variable"))
         numbers.attrs["grid"] = self.grid
@@ -224,6 +257,8 @@ class Results:
         settings |= {
             axis: DEFAULTS[axis] for axis in DEFAULTS if axis in self.dataset.coords and axis not in FIRST_AXES
         }
+        if name not in _OF_TRAINING:
+            settings.pop("target", None)
         if settings.get("inputs") == "file":
             settings["inputs"] = self.files
         wanted = ~self["distribution"].isin(self.networks)

@@ -14,7 +14,10 @@ from ..grid import Grid, Index, declared, in_order
 
 _MOST_ROWS = 40
 _MOST_COLUMNS = 4
-_FIRST = ("lambda_min", "lambda_min_limit", "deviation", "l2_discrepancy")
+_FIRST = (
+    *("lambda_min", "lambda_min_limit", "deviation", "l2_discrepancy"),
+    *("ridge_test_mse", "ridge_test_mse_limit", "ridge_test_error", "ridge_test_error_limit"),
+)
 
 
 def headline(scalars: Sequence[str], own: Sequence[str] = ()) -> list[str]:

@@ -71,7 +71,8 @@ class SweepAxes:
         words = []
         for axis in self.columns(numbers):
             if numbers[axis].nunique() == 1 and axis not in besides:
-                words.append(self.label(axis, numbers[axis].iloc[0]))
+                # Inputs and targets may both be called "file".
+                words.append("target = " * (axis == "target") + self.label(axis, numbers[axis].iloc[0]))
             elif axis in self.derived and self.derived[axis].expression:
                 words.append(f"{axis} = {self.derived[axis].expression}")
         return words

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from .claims import claims
 from .registry import Exhibit, figure
@@ -41,7 +42,7 @@ def bounds(results: Results) -> Exhibit | None:
     return Exhibit(numbers, caption, table=numbers) if rows else None
 
 
-def _ranges(results: Results, numbers: pd.DataFrame) -> pd.DataFrame:
+def _ranges(results: Results, numbers: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     """For each variable, the least, the middle and the greatest of its medians, and where the two ends lie."""
     axes = results.grid.varying(numbers)
 
@@ -58,18 +59,35 @@ def _ranges(results: Results, numbers: pd.DataFrame) -> pd.DataFrame:
             "least at": place(values.idxmin()),
             "greatest at": place(values.idxmax()),
         }
-        for name, values in numbers[results.scalars].items()
+        for name, values in numbers[names].items()
     )
 
 
-@figure("Medians over trials", when=lambda r: r.scalars, rank=90)
+def _at_each_ridge(results: Results) -> dict[str, dict[str, xr.DataArray]]:
+    """For each variable along the ridge, a column for each ridge at which it has values."""
+    if not (part := results.by_ridge):
+        return {}
+    return {
+        name: {
+            f"{name} ({part.grid.label('ridge', ridge)})": part[name].sel(ridge=ridge, drop=True)
+            for ridge in part.labels("ridge", name)
+        }
+        for name in part.scalars
+    }
+
+
+@figure("Medians over trials", when=lambda r: r.scalars or _at_each_ridge(r), rank=90)
 def medians(results: Results) -> Exhibit:
     axes = [*results.grid.labels, *results.grid.derived]
-    columns = {name: over_trials(results[name]).set_index(axes)["median"] for name in results.scalars}
+    variables = {name: {name: results[name]} for name in results.scalars} | _at_each_ridge(results)
+    arrays = {column: array for columns in variables.values() for column, array in columns.items()}
+    columns = {column: over_trials(array).set_index(axes)["median"] for column, array in arrays.items()}
     numbers = pd.concat(columns, axis=1).reset_index()
     caption = "The CSV has every scalar variable at every point of the grid."
+    caption += " Those along the ridge have a column for each." * bool(results.by_ridge)
     if len(numbers) > _MOST_ROWS:
         summary = f"{len(numbers):,} points are too many to list, so this is the range of each variable's medians."
-        return Exhibit(numbers, f"{summary} {caption}", table=_ranges(results, numbers))
-    shown = [*results.grid.differing(numbers), *dict.fromkeys([*headline(results.scalars), *results.own])]
+        return Exhibit(numbers, f"{summary} {caption}", table=_ranges(results, numbers, list(arrays)))
+    chosen = dict.fromkeys([*headline(list(variables)), *results.own])
+    shown = [*results.grid.differing(numbers), *(column for name in chosen for column in variables[name])]
     return Exhibit(numbers, caption, table=numbers[shown])
