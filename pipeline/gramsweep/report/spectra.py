@@ -32,10 +32,10 @@ def steps(d: int, m: int, degree: int) -> pd.DataFrame:
     return pd.DataFrame({"order": orders, "gamma": np.exp(logs[orders]), "ends": ends})[:count]
 
 
-def _width_axis(results: Results, name: str) -> str | None:
+def width_axis(results: Results, name: str) -> str | None:
     """The dimension that changes n and no other axis, so that its spectra can share a panel with one G."""
     dimension = results.grid.dimension("n")
-    has_widths = name == "eigenvalues" and dimension in results[name].dims
+    has_widths = not name.endswith("_limit") and dimension in results[name].dims
     return dimension if has_widths and results.grid.moved_by(dimension) == ["n"] else None
 
 
@@ -65,7 +65,7 @@ def _sparse(rows: pd.DataFrame) -> pd.DataFrame:
 @figure("The Gram spectrum", when=lambda r: r.among("eigenvalues", "eigenvalues_limit"), rank=20)
 def spectrum(results: Results) -> Exhibit:
     names = results.among("eigenvalues", "eigenvalues_limit")
-    grid, widths = results.grid, _width_axis(results, names[0])
+    grid, widths = results.grid, width_axis(results, names[0])
     arrays, note = _few(results, names, widths)
     parts = [over_trials(array).assign(variable=name) for name, array in zip(names, arrays, strict=True)]
     panels = Panels(grid, pd.concat(parts), [widths] if widths else [])
