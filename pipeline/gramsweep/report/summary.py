@@ -13,7 +13,7 @@ from rich.text import Text
 from ..grid import Grid, Index, declared, in_order
 
 _MOST_ROWS = 40
-_MOST_COLUMNS = 4
+MOST_COLUMNS = 4
 _FIRST = (
     *("lambda_min", "lambda_min_limit", "deviation", "l2_discrepancy"),
     *("ridge_test_mse", "ridge_test_mse_limit", "ridge_test_error", "ridge_test_error_limit"),
@@ -22,7 +22,7 @@ _FIRST = (
 
 def headline(scalars: Sequence[str], own: Sequence[str] = ()) -> list[str]:
     """The few variables that a terminal has room for. Users' `own` come straight after λ_min."""
-    return sorted(scalars, key=lambda name: (_FIRST[0], *own, *_FIRST, name).index(name))[:_MOST_COLUMNS]
+    return sorted(scalars, key=lambda name: (_FIRST[0], *own, *_FIRST, name).index(name))[:MOST_COLUMNS]
 
 
 def _table(title: str, labels: Sequence[str], numbers: Sequence[str]) -> Table:
