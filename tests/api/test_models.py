@@ -78,7 +78,7 @@ def test_draw_and_whole_jacobians_reproduce_the_store(everything):
 
 def test_only_the_surviving_bounds_apply_and_they_hold(everything):
     ds = everything[1]
-    for name in stored():
+    for name in stored().keys() - {"paper_arora"}:  # which needs targets
         if name.startswith(("bound_", "paper_", "rho", "l2_", "linf_", "kernel_error", "u_stat", "regul")):
             assert ds[name].notnull().any() == (name.removeprefix("bound_") in SURVIVING), name
     for bound in (ds[f"bound_{name}"] for name in SURVIVING):

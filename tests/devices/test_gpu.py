@@ -14,7 +14,11 @@ SWEEPS = {
     "everything": {
         "quantities": "all",
         "distributions": OWN,
+        "ridge": [0.01, 1],
+        "targets": {"bumps": {"harmonics": [0, 1, 1], "noise": 0.1}},
+        "test_size": 50,
         "grid": {
+            "target": "bumps",
             "d": [3, 30],
             "m": [9, 200],
             "n": [7, 900],
@@ -39,6 +43,8 @@ def assert_same_numbers(found, expected):
         scales = {"singular_min": lambda x: x**2 / x.n, "width_sufficient": lambda x: 1 / x}
         scales["condition_number"] = lambda x: expected.lambda_max / x
         scales["condition_number_limit"] = lambda x: expected.lambda_max_limit / x
+        scales["label_complexity"] = lambda x: np.log(x) * expected.lambda_min
+        scales["label_complexity_limit"] = scales["paper_arora"] = lambda x: np.log(x) * expected.lambda_min_limit
         scale = scales.get(name, lambda x: x)
         a, b = scale(found[name]), scale(expected[name])
         close = abs(a - b) <= 1e-10 * expected.lambda_max

@@ -117,7 +117,7 @@ def test_balancing_saves_steps_and_changes_no_value(monkeypatch, dtype):
     A, best, near = gramsweep.gram_limit(X), np.full((900, 6), -1.0), np.full((900, 6), -1)
     cpu.neighbours.keep_nearest(X @ X.T, 0, 0, best, near)
     near = np.c_[near, np.arange(900)]
-    entries = preconditioner.regress(limit_kernel(12, 1), 0.5, Inputs(load_backend("cpu"), X), near).ravel()
+    entries = preconditioner.regress(limit_kernel(12, 1), 0.5, Inputs(load_backend("cpu"), X), near, 0.0).ravel()
     factor = csr_array((entries, np.maximum(near, 0).ravel(), 7 * np.arange(901)), A.shape)
     tile, expected, steps = stored_tiles.store(A, 0, 0, dtype), np.linalg.eigvalsh(A)[0], []
     for lots in [], [2 * tile.rough(slice(start, start + 64)).T for start in (0, 64, 128)]:
@@ -129,7 +129,8 @@ def test_balancing_saves_steps_and_changes_no_value(monkeypatch, dtype):
 
 
 def test_every_variable_that_tiles_offer():
-    dense, found = both({"quantities": ON_TILES, "grid": {"d": 12, "m": 301, "n": 2000}}, "tiles")
+    grid, targets = {"d": 12, "m": 301, "n": 2000, "target": "bumps"}, {"bumps": {"harmonics": [0, 1, 1]}}
+    dense, found = both({"quantities": ON_TILES, "grid": grid, "targets": targets, "test_size": 200}, "tiles")
     assert_extremes_agree(dense, found)
     same = [name for name in dense.data_vars if name not in WEAKER and not name.endswith("_error")]
     xr.testing.assert_allclose(found[same], dense[same], rtol=2e-6, atol=1e-12)

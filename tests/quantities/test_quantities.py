@@ -15,7 +15,7 @@ import gramsweep
 import slow
 from gramsweep.laws.weights import LAWS
 from gramsweep.quantities import QUANTITIES
-from gramsweep.quantities.registry import stored
+from gramsweep.quantities.registry import needs_targets, stored
 from running import run
 
 ANY_DEGREE = [name for name in LAWS if name not in ("matching", "gaussian")] + ["ragged", "trained"]
@@ -153,7 +153,7 @@ def test_the_proved_bounds_say_something_in_high_dimension():
 
 def test_the_dataset_describes_itself(stores):
     ds = xr.open_zarr(stores["sphere"])
-    assert set(ds.data_vars) == {*stored(), "status"}
+    assert set(ds.data_vars) == {name for name in stored() if not needs_targets(name)} | {"status"}
     for name, variable in ds.variables.items():
         assert variable.attrs["long_name"]
         assert variable.attrs["description"]

@@ -20,7 +20,7 @@ MODELS = [
     {},
     {"degree": 2},
     {"depth": 2, "kernel": "ntk", "distribution": "gaussian", "bias": 0.2},
-    {"activation": "tanh", "kernel": "ntk", "distribution": "gaussian", "scale": 2},
+    {"activation": "tanh", "kernel": "ntk", "distribution": "gaussian", "scale": 0.6},
 ]
 
 

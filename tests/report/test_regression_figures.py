@@ -34,7 +34,7 @@ def test_the_prediction_lies_over_means(ds):
     assert keys(found.figure) == ["test MSE with Gₙ", "test MSE with G", "predicted for G"]
     names = "ridge_test_mse", "ridge_test_mse_limit", "predicted_test_mse"
     for line, name in zip(found.figure.axes[0].lines, names, strict=True):
-        np.testing.assert_allclose(line.get_ydata(), cells[name].mean("trial"))
+        np.testing.assert_allclose(line.get_ydata(), cells[name].broadcast_like(cells.trial).mean("trial"))
     assert set(found.numbers["ridge"]) == {0.1}
     assert "medians" in exhibit(ds.sel(target="taught"), "learning_curve").caption
 

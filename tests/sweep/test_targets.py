@@ -200,3 +200,11 @@ def test_a_format_4_store_opens_and_extends():
     after = run(sweep, "format4.zarr", **changes)
     xr.testing.assert_equal(after.sel(m=before.m, ridge=before.ridge), before)
     xr.testing.assert_allclose(after, run(sweep, False, **changes), rtol=1e-5)  # training is in float32
+
+
+def test_vectors_of_g_gain_a_dimension_when_the_weights_come_to_scale_it():
+    sweep = SWEEP | {"quantities": ["ridge_test_mse_limit", "predicted_test_mse"], "ridge": [0, 0.1]}
+    assert "n" not in run(sweep, "s.zarr").ridge_test_mse_limit.dims
+    more = {"distributions": {"ragged": {"sampler": "samplers:ragged"}}, "distribution": ["uniform", "ragged"]}
+    more |= {"degree": [1, 2], "n": [30, 40], "trials": 2}
+    xr.testing.assert_allclose(run(sweep, "s.zarr", **more), run(sweep, False, **more), rtol=1e-9)

@@ -80,6 +80,7 @@ def _draw(ax: Axes, curve: pd.DataFrame, look: Look) -> Line2D:
 def density(results: Results) -> Exhibit | None:
     variables = _variables(results)
     arrays = results.reduced(*variables, *variables.values(), keep="m")
+    arrays = dict(zip(arrays, xr.broadcast(*arrays.values()), strict=True))  # G's may lack n
     filled = {nodes: _is_whole(arrays[weights]).any("trial") for nodes, weights in variables.items()}
     cells = pd.concat(each_value(has.where(has)).assign(variable=name) for name, has in filled.items())
     if cells.empty:

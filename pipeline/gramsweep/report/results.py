@@ -158,7 +158,7 @@ class Results:
         names = [name for name, variable in self.dataset.data_vars.items() if RIDGE.name in variable.dims]
         if not names or RIDGE.name in self.axes:  # an early store may have a parameter of that name
             return None
-        dataset = self.dataset[names].sortby(RIDGE.name)
+        dataset = self.dataset[names].sortby(RIDGE.name).broadcast_like(self.dataset.coords.to_dataset()[[*self.axes]])
         part = Results(dataset.assign_coords({RIDGE.name: dataset[RIDGE.name].assign_attrs(role="parameter")}))
         part.grid = SweepAxes(part.grid.labels | self.grid.labels, part.grid.derived)
         return part
