@@ -62,7 +62,9 @@ def evaluate(names, size):
 
 
 def steps(names, degree=1):
-    return frozenset(step.name for step in costly_steps(tuple(names), PROBLEM.facts("uniform", Model(degree=degree))))
+    return frozenset(
+        step.name for step in costly_steps(tuple(names), PROBLEM.facts("sphere", "uniform", Model(degree=degree)))
+    )
 
 
 def measure_cell(names, twins, size, **changes):

@@ -187,3 +187,19 @@ def test_analyze_tells_a_network_from_one_of_its_matrices(cli):
     found = json.loads(cli(*suggested, "--outputs", 1, "--layers", "fc1,fc2", "--json").stdout)
     np.testing.assert_allclose(found["eigenvalues"], np.linalg.eigvalsh(G_n)[::-1], atol=1e-12)
     assert "as in --activation relu" in cli(*suggested[:-2]).stderr
+
+
+def test_analyze_fits_the_targets_in_a_table(cli):
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((30, 3)), rng.choice([4, 6, 9], 30)
+    for name, rows in ("train.csv", slice(20)), ("test.csv", slice(20, 30)):
+        np.savetxt(name, np.c_[X, y][rows], delimiter=",", header="a,b,c,label", comments="")
+    given = "analyze", "train.csv", "--x-key", "a:c", "--targets", "train.csv", "--targets-key", "label", "--trials", 0
+    tested = *given, "--test", "test.csv", "--test-targets", "test.csv", "--ridge", 0.5, "--ridge", 0.1, "--rows", 15
+    G, Y = gramsweep.gram_limit(X / np.linalg.norm(X, axis=1)[:, None]), 1.0 * (y[:, None] == [4, 6, 9])
+    fits = [G[20:, :15] @ np.linalg.solve(G[:15, :15] + ridge * np.eye(15), Y[:15]) for ridge in (0.1, 0.5)]
+    found = json.loads(cli(*tested, "--json").stdout)
+    assert found["ridge"] == [0.1, 0.5]
+    np.testing.assert_allclose(found["ridge_test_mse_limit"], [((f - Y[20:]) ** 2).sum() / 10 for f in fits])
+    assert f"{found['ridge_test_mse_limit'][0]:.5g}" in cli(*tested).stdout
+    assert "Give --test-targets too" in cli(*given, "--test", "test.csv").stderr

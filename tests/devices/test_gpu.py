@@ -45,6 +45,8 @@ def assert_same_numbers(found, expected):
         scales["condition_number_limit"] = lambda x: expected.lambda_max_limit / x
         scales["label_complexity"] = lambda x: np.log(x) * expected.lambda_min
         scales["label_complexity_limit"] = scales["paper_arora"] = lambda x: np.log(x) * expected.lambda_min_limit
+        scales["label_projections"] = lambda x: (x * expected.eigenvalues).sum("eigen_index") / x.sum("eigen_index")
+        scales["label_projections_limit"] = lambda x: (x * expected.eigenvalues_limit).sum("eigen_index") / x.m
         scale = scales.get(name, lambda x: x)
         a, b = scale(found[name]), scale(expected[name])
         close = abs(a - b) <= 1e-10 * expected.lambda_max

@@ -16,7 +16,7 @@ from ..devices.constants import EPS
 from .interface import Solution, System
 
 # Times, as multiples of a Cholesky factorisation's of the same size.
-DECOMPOSITION, SPECTRUM, INVERSE = 20.0, 8.0, 1.3
+DECOMPOSITION, SPECTRUM, INVERSE = 20.0, 7.0, 1.1
 _LARGEST_RIDGE = 1e3  # times the mean diagonal; beyond it, the effective dimension would be a small difference
 
 

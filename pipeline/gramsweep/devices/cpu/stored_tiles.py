@@ -14,6 +14,8 @@ from numba import float64, int32, int64, uint64
 from .compiled import kernel, reads, writes
 from .lanczos import random_bits
 
+_BAND = 128  # rows that stay in the cache from one pair of vectors to the next
+
 
 class StoredTile(NamedTuple):
     """The tile `unit`·`entries`, and the row and column at which it starts. One on the diagonal is halved."""
@@ -90,8 +92,10 @@ def multiply(tiles: Iterable[StoredTile], V: np.ndarray) -> np.ndarray:
     """These tiles' part of V·A, for vectors as rows."""
     even = np.ascontiguousarray(np.pad(V, ((0, len(V) % 2), (0, 0))))
     out = np.zeros(even.shape)
-    for tile in tiles:
-        _MULTIPLY[tile.entries.dtype](*tile, even, out)
+    for entries, top, left, unit in tiles:
+        height = _BAND if len(even) > 2 else len(entries)
+        for first in range(0, len(entries), height):
+            _MULTIPLY[entries.dtype](entries[first : first + height], top + first, left, unit, even, out)
     return out[: len(V)]
 
 
