@@ -10,7 +10,6 @@ import pytest
 import xarray as xr
 from distributed import Client
 from rich.console import Console
-from scipy.sparse import csr_array
 
 import gramsweep
 import slow
@@ -18,12 +17,12 @@ from gramsweep.api.analyze import analysis
 from gramsweep.api.models import choose
 from gramsweep.clusters.connect import Connection
 from gramsweep.clusters.resources import Resources
-from gramsweep.devices import cpu, load_backend
+from gramsweep.devices import load_backend
 from gramsweep.devices.cpu import stored_tiles
 from gramsweep.execute.pools import ClusterPool
-from gramsweep.matrix import davidson, preconditioner, tiles
+from gramsweep.matrix import davidson, preconditioner, solves, tiles
 from gramsweep.matrix.davidson import Davidson
-from gramsweep.matrix.tiled import OwnPool
+from gramsweep.matrix.team import OwnPool
 from gramsweep.matrix.tiles import MatrixName, Tiler
 from gramsweep.model.activation import Rectifier
 from gramsweep.model.inputs import Inputs
@@ -38,7 +37,8 @@ from running import planned, run
 EXTREMES = ["lambda_min", "lambda_min_error", "lambda_max", "lambda_min_limit", "lambda_min_limit_error"]
 ON_TILES = [name for name, q in stored().items() if q.group != "training" and not needs_whole_matrix(name, USUAL_FACTS)]
 SMOOTH = {"activation": ["tanh", "softplus"], "kernel": "ntk", "distribution": "gaussian", "bias": 0.1}
-WEAKER = ["bound_weyl", "bound_chernoff", "width_sufficient", "bound_bernstein"]  # for want of a factorisation
+CERTIFIED = ["bound_certified", "bound_certified_limit", "bound_weyl", "bound_chernoff", "width_sufficient"]
+NAME = MatrixName("G")
 
 
 def both(sweep, placement="rounded tiles", **resources):
@@ -85,27 +85,31 @@ def test_rounding_is_unbiased_even_when_every_entry_is_alike():
     assert np.array_equal(stored_tiles.store(tile, 500, 0, "int32").entries, rounded.entries)
 
 
-def solved(A, dtype, rough_inverse):
-    """The solver's estimate for a matrix held as one tile, and how many products and exact passes it took."""
-    calls, tile = [], stored_tiles.store(A, 0, 0, dtype)
+def team_of(X, kernel, dtype, size=128):
+    pool = OwnPool(len(X), size)
+    pool.serve(Tiler, Inputs(load_backend("cpu"), X), size, dtype, lambda name: kernel, False)
+    return pool.lead(lambda team: team)
 
-    def product(V):
-        calls.append("held")
-        return stored_tiles.multiply([tile], V)
 
-    def exact(V):
-        calls.append("exact")
-        return V @ A
+def solved(team, rough_inverse):
+    """The solver's estimate, and how many products and exact passes it took."""
+    calls = []
 
-    solver = Davidson(len(A), np.linalg.norm(A, 2), product, 2 * tile.step, exact)
-    return solver.iterate(rough_inverse), calls.count("held"), calls.count("exact")
+    def counted(function, V):
+        calls.append(function)
+        return function(team, NAME, V)
+
+    held, exact = (partial(counted, function) for function in (solves.product, solves.exact_product))
+    largest = solves.extremes_of_block(team, NAME, np.arange(team.rows))[1]
+    found = Davidson(team, largest, held, solves.step(team, NAME), exact).iterate(rough_inverse)
+    return found, calls.count(solves.product), calls.count(solves.exact_product)
 
 
 @pytest.mark.parametrize(("d", "passes"), [(2, 1), (30, 0)])
 def test_an_exact_pass_is_made_only_if_rounding_could_matter(d, passes):
-    A = slow.limit(slow.unit(np.random.default_rng(d).standard_normal((300, d))))
+    A = slow.limit(X := slow.unit(np.random.default_rng(d).standard_normal((300, d))))
     inverse, values = np.linalg.inv(A), np.linalg.eigvalsh(A)
-    found, _, made = solved(A, "int32", lambda R: R @ inverse)
+    found, _, made = solved(team_of(X, limit_kernel(d, 1), "int32"), lambda R: R @ inverse)
     assert made == passes
     assert abs(found.value - values[0]) <= found.error + np.sqrt(len(A)) * np.finfo(float).eps * values[-1]
     assert found.error <= max(1e-6 * values[0], len(A) * np.finfo(float).eps * values[-1])
@@ -114,15 +118,13 @@ def test_an_exact_pass_is_made_only_if_rounding_could_matter(d, passes):
 @pytest.mark.parametrize("dtype", ["int32", "float64"])
 def test_balancing_saves_steps_and_changes_no_value(monkeypatch, dtype):
     X = slow.unit(np.abs(np.random.default_rng(0).standard_normal((900, 12))))
-    A, best, near = gramsweep.gram_limit(X), np.full((900, 6), -1.0), np.full((900, 6), -1)
-    cpu.neighbours.keep_nearest(X @ X.T, 0, 0, best, near)
-    near = np.c_[near, np.arange(900)]
-    entries = preconditioner.regress(limit_kernel(12, 1), 0.5, Inputs(load_backend("cpu"), X), near, 0.0).ravel()
-    factor = csr_array((entries, np.maximum(near, 0).ravel(), 7 * np.arange(901)), A.shape)
-    tile, expected, steps = stored_tiles.store(A, 0, 0, dtype), np.linalg.eigvalsh(A)[0], []
-    for lots in [], [2 * tile.rough(slice(start, start + 64)).T for start in (0, 64, 128)]:
-        rough_inverse = preconditioner.balanced(factor, lots, partial(stored_tiles.multiply_roughly, [tile]))
-        found, products, _ = solved(A, dtype, rough_inverse)
+    monkeypatch.setattr(tiles, "NEIGHBOURS", 6)
+    monkeypatch.setattr(preconditioner, "COLUMNS", 18)
+    expected, steps = np.linalg.eigvalsh(gramsweep.gram_limit(X))[0], []
+    for most in 0, 54:
+        monkeypatch.setattr(preconditioner, "MOST_COLUMNS", most)
+        team = team_of(X, limit_kernel(12, 1), dtype)
+        found, products, _ = solved(team, preconditioner.RoughInverse(team, NAME))
         assert found.value == pytest.approx(expected, rel=1e-6)
         steps.append(products)
     assert steps[1] < 0.8 * steps[0]
@@ -132,13 +134,12 @@ def test_every_variable_that_tiles_offer():
     grid, targets = {"d": 12, "m": 301, "n": 2000, "target": "bumps"}, {"bumps": {"harmonics": [0, 1, 1]}}
     dense, found = both({"quantities": ON_TILES, "grid": grid, "targets": targets, "test_size": 200}, "tiles")
     assert_extremes_agree(dense, found)
-    same = [name for name in dense.data_vars if name not in WEAKER and not name.endswith("_error")]
+    same = [name for name in dense.data_vars if name not in CERTIFIED and not name.endswith("_error")]
     xr.testing.assert_allclose(found[same], dense[same], rtol=2e-6, atol=1e-12)
     assert abs(found.lambda_min - dense.lambda_min) < 1e-12 * dense.lambda_max
-    assert found.bound_weyl.item() == pytest.approx((found.bound_hadamard - found.bound_frobenius).item(), rel=1e-5)
-    assert dense.bound_bernstein < found.bound_bernstein < 2 * dense.bound_bernstein
-    assert found.bound_chernoff <= found.lambda_min
-    assert found.width_sufficient > dense.width_sufficient
+    for name in CERTIFIED[:-1]:
+        assert 0 < dense[name] - found[name] < 0.01 * dense.lambda_min_limit, name
+    assert 1 < found.width_sufficient / dense.width_sufficient < 1.01
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from sklearn.kernel_ridge import KernelRidge
 
 import gramsweep
 import slow
-from gramsweep.matrix import tiled
+from gramsweep.matrix import solves, tiled
 from running import PLACEMENTS, run
 
 REFERENCE = json.loads((Path(__file__).parents[1] / "support" / "oracle_general.json").read_text())
@@ -115,7 +115,7 @@ def test_on_tiles_a_solve_that_cannot_be_done_fails_its_cell_and_keeps_the_rest(
             tiled._Solvers,
             "solve",
             lambda self, B, ridge: (
-                monkeypatch.setattr(tiled, "_MOST_STEPS", 999 if ridge else 1) or solve(self, B, ridge)
+                monkeypatch.setattr(solves, "_MOST_STEPS", 999 if ridge else 1) or solve(self, B, ridge)
             ),
         )
     sweep = {"inputs": {"path": X, "targets": X[:, 0], "shuffle": False}, "ridge": [0, 0.1]}

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..clusters.workers import IDENTITY, insist
 from ..devices import cpu, load_backend
+from ..schedule.fit import Budget
 from ..schedule.jobs import Job
 from .messages import Context
 
@@ -24,14 +25,11 @@ def _worker() -> Any:
 
 
 @contextmanager
-def within_budget(context: Context, jobs: list[Job]) -> Iterator[None]:
-    """Wait until there is memory for these jobs, take the worker's device, and hold BLAS to its share of the cores.
+def sharing(budget: Budget, jobs: list[Job]) -> Iterator[None]:
+    """Wait until there is memory for these jobs, and hold BLAS to its share of the cores.
 
     BLAS's thread count belongs to the process, so the first task in sets it and the last out restores it.
     """
-    if context.identity:  # a worker may be given a task before the driver has seen it join
-        insist(f"worker {_worker().address}", IDENTITY, context.identity)
-    budget, backend = context.budget, load_backend(context.problem.device)
     need = max(job.family.memory for job in jobs), max(job.family.card_memory for job in jobs)
     with _changed:
         room = budget.memory, budget.card_memory
@@ -40,11 +38,20 @@ def within_budget(context: Context, jobs: list[Job]) -> Iterator[None]:
             _limits_before.append(cpu.cores.set_blas_threads(budget.threads))
         _running.append(need)
     try:
-        with backend.using(int(_worker().name) if context.card_by_name else 0):
-            yield
+        yield
     finally:
         with _changed:
             _running.remove(need)
             if _limits_before and not _running:
                 cpu.cores.set_blas_threads(_limits_before.pop())
             _changed.notify_all()
+
+
+@contextmanager
+def within_budget(context: Context, jobs: list[Job]) -> Iterator[None]:
+    """The same for a task, which also takes its worker's device."""
+    if context.identity:  # a worker may be given a task before the driver has seen it join
+        insist(f"worker {_worker().address}", IDENTITY, context.identity)
+    backend = load_backend(context.problem.device)
+    with sharing(context.budget, jobs), backend.using(int(_worker().name) if context.card_by_name else 0):
+        yield

@@ -33,7 +33,7 @@ from .pools import ClusterPool, send
 from .recorder import Recorder
 from .retry import Lost, retry
 from .tasks import take_reports
-from .tiled_cells import run_tiled
+from .tiled_cells import TiledProgress, run_tiled
 
 _ASK_EVERY = 1.0  # seconds
 _GONE = "the Dask scheduler went away, or cancelled this run's tasks"
@@ -178,7 +178,10 @@ class Driver:
                     self._recorder.writer.fail(unit.job.position(cell), f"workers have left: {error}")
                 return self._recorder.advance(unit.seconds)
         context = self._sent_context()
-        run_tiled(unit, ClusterPool(self._connection, context, unit), context, self._recorder, self._check_cluster)
+        progress = TiledProgress(unit, self._recorder.advance)
+        with ClusterPool(self._connection, context, unit, progress.note) as pool:
+            run_tiled(unit, pool, context, self._recorder, self._check_cluster)
+        progress.finish()
 
     def _submit(self, graph: Graph, priority: int) -> None:
         tasks = {key: _sealed(task) for key, task in graph.tasks.items()}

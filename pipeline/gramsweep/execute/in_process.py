@@ -5,12 +5,12 @@ from typing import Any
 import dask
 from dask.task_spec import DataNode
 
-from ..matrix.tiled import OwnPool
+from ..matrix.team import OwnPool
 from ..schedule.fit import Schedule
 from .graphs import graphs_of
 from .messages import Context, Results
 from .recorder import Recorder
-from .tiled_cells import run_tiled
+from .tiled_cells import TiledProgress, run_tiled
 
 
 def run_in_process(schedule: Schedule, recorder: Recorder) -> None:
@@ -32,6 +32,8 @@ def run_in_process(schedule: Schedule, recorder: Recorder) -> None:
                     recorder.advance(output.seconds)
                 recorder.flush_if_due()
         for tiled in schedule.tiled:
-            run_tiled(tiled, OwnPool(tiled.m, tiled.tile_size), context, recorder)
+            progress = TiledProgress(tiled, recorder.advance)
+            run_tiled(tiled, OwnPool(tiled.m, tiled.tile_size, progress.note), context, recorder)
+            progress.finish()
     finally:
         recorder.writer.flush()

@@ -1,11 +1,15 @@
-"""Tiles on a Dask cluster: where they lie, the tasks that visit them, and making good the loss of a worker."""
+"""Tiles on a Dask cluster, as the driver runs them: where they lie, and making good the loss of a worker."""
 
 import asyncio
 import math
 import pickle
-from collections.abc import Callable, Iterator
+import queue
+import time
+import uuid
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import cloudpickle
@@ -16,18 +20,20 @@ from distributed import Client, Future, KilledWorker
 
 from ..clusters import connect
 from ..clusters.connect import Connection
-from ..matrix.davidson import Product
-from ..matrix.tiled import OwnPool, Pool
-from ..matrix.tiles import MatrixName, Tiler, build_shard, padded_tile
+from ..matrix.interface import Product
+from ..matrix.team import OwnPool, Pool
+from ..matrix.tiles import MatrixName, Note, Tiler, padded_tile
 from ..quantities.problem import Problem
 from ..schedule.fit import Schedule
 from ..schedule.jobs import Job
 from ..schedule.tiling import Tiled
 from .budget import within_budget
+from .members import PROGRESS, Member, Seat, Share, Unreachable, lead
 from .messages import Context
 
 _MOST_LOSSES = 5  # times that workers may die under one unit before its cells fail
-_PATIENCE = 2.0  # seconds between looks for lost workers
+_PATIENCE = 1.0  # seconds between looks for lost workers
+_NOTICE = 5.0  # and in which the scheduler should notice one that another could not reach
 
 
 def send(client: Client, context: Context) -> Future:
@@ -40,97 +46,122 @@ def _limited(context: Context, job: Job, function: Callable[..., Any], *argument
         return function(*arguments)
 
 
+class _Lost(Exception):
+    """The team must be formed afresh."""
+
+
 class ClusterPool:
     """A cluster's workers, as a `Pool` for one unit's tiles. `context` is the run's, or refers to it on the cluster.
 
-    Each shard's tasks are pinned to one worker, or an idle one would steal them and copy tiles that it has no room for.
+    Each thread of each worker has a share of the panels. Leaving the `with` block frees the tiles.
     """
 
-    def __init__(self, connection: Connection, context: Any, unit: Tiled) -> None:
+    def __init__(self, connection: Connection, context: Any, unit: Tiled, note: Note | None = None) -> None:
         self.client, self.rows, self.tile_size = connection.client, unit.m, unit.tile_size
-        self._connection, self._limited = connection, (_limited, context, unit.job)
-        self._losses = 0
+        self._connection, self._context, self._unit, self._note = connection, context, unit, note
+        self._name, self._losses, self._events = uuid.uuid4().hex, 0, queue.SimpleQueue[Any]()
         self._making: tuple[Any, ...] = ()  # the call that makes a tiler
-        self._tilers: dict[str, Future] = {}  # by worker
-        self._name, self._stored = MatrixName(""), dict[int, Future]()  # the one matrix whose shards are stored
+        self._members: dict[str, Future] = {}  # by worker
+        self._seats: list[Seat] = []  # none, until they are all ready
         threads, panels = self.client.nthreads(), math.ceil(unit.m / unit.tile_size)
         turns = sorted((turn, worker) for worker, count in threads.items() for turn in range(count))
-        self._homes = [worker for _, worker in turns[:panels]]  # of each shard
-        # The largest panels go first, each to the worker and then the shard that has least.
+        self._homes = [worker for _, worker in turns[:panels]]  # of each share
+        # The largest panels go first, each to the worker and then the share that has least.
         areas = {i: (i + 1) * min(unit.tile_size, unit.m - i * unit.tile_size) for i in range(panels)}
-        self._shards: list[list[int]] = [[] for _ in self._homes]
-        by_worker, by_shard = dict.fromkeys(threads, 0), [0] * len(self._homes)
+        self._panels: list[list[int]] = [[] for _ in self._homes]
+        by_worker, by_share = dict.fromkeys(threads, 0), [0] * len(self._homes)
         for i in sorted(areas, key=lambda i: -areas[i]):
-            s = min(range(len(by_shard)), key=lambda s: (by_shard[s] > 0, by_worker[self._homes[s]], by_shard[s]))
-            self._shards[s].append(i)
+            s = min(range(len(by_share)), key=lambda s: (by_share[s] > 0, by_worker[self._homes[s]], by_share[s]))
+            self._panels[s].append(i)
             by_worker[self._homes[s]] += areas[i]
-            by_shard[s] += areas[i]
+            by_share[s] += areas[i]
+
+    def __enter__(self) -> "ClusterPool":
+        self.client.subscribe_topic(PROGRESS, self._events.put)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._disband()
+        self.client.unsubscribe_topic(PROGRESS)
+
+    def _disband(self) -> None:
+        for member in self._members.values():
+            member.release()
+        self._members, self._seats = {}, []
 
     def serve(self, make_tiler: Callable[..., Tiler], *arguments: Any) -> None:
-        self._making, self._tilers, self._stored = (make_tiler, *arguments), {}, {}
+        self._disband()
+        self._making = make_tiler, *arguments
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return self._gather(self.client.submit(function, *arguments, pure=False))
 
-    def on_one(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        return self._each(lambda s: self._submit(s, function, self._tiler(s), *arguments), 1)[0]
+    def lead(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        while True:
+            with suppress(_Lost):
+                seats = self._seats = self._seats or self._form()
+                work = partial(lead, seats, self._losses, function, *arguments)
+                task = self.client.submit(work, key=f"tiles-{uuid.uuid4().hex}", workers=[seats[0].address])
+                try:
+                    return self._await(_result(task))
+                finally:
+                    task.release()
 
-    def over_panels(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
-        return self._each(lambda s: self._submit(s, function, self._tiler(s), self._shards[s], *arguments))
+    def _form(self) -> list[Seat]:
+        """Start an actor on each worker that lacks one, and give the shares the columns of the bases in turn."""
+        seats, edges, given = [], np.linspace(0, self.rows, len(self._homes) + 1).astype(int).tolist(), 0
+        for home in dict.fromkeys(self._homes):
+            if home not in self._members:
+                arguments = self._context, self._unit, self._name, *self._making
+                self._members[home] = self.client.submit(Member, *arguments, actor=True, pure=False, workers=[home])
+            numbers = [s for s, other in enumerate(self._homes) if other == home]
+            shares = [Share(s, self._panels[s], (edges[k], edges[k + 1])) for k, s in enumerate(numbers, given)]
+            seats.append(Seat(home, str(self._members[home].key), shares))
+            given += len(shares)
+        self._await(_ready(list(self._members.values())))
+        return seats
 
-    def over_shards(self, name: MatrixName, function: Callable[..., Any], *arguments: Any) -> list[Any]:
-        return self._each(lambda s: self._submit(s, function, self._tiler(s), self._shard(s, name), *arguments))
+    def _lost(self) -> set[str]:
+        return set(self._homes) - self.client.nthreads().keys()
 
-    def _submit(self, s: int, *call: Any) -> Future:
-        return self.client.submit(*self._limited, *call, pure=False, workers=[self._homes[s]])
+    def _await(self, waiting: Coroutine[Any, Any, Any]) -> Any:
+        """It runs on the client's event loop, since a task pinned to a lost worker would be waited for without end."""
+        result = asyncio.run_coroutine_threadsafe(waiting, self.client.loop.asyncio_loop)  # type: ignore[union-attr]
+        try:
+            while True:
+                done = wait([result], _PATIENCE).done
+                self._pass_on_progress()
+                if done and not result.exception():
+                    return result.result()
+                is_cut_off = done and isinstance(result.exception(), Unreachable)
+                until = time.monotonic() + _NOTICE * bool(is_cut_off)
+                while not (lost := self._lost()) and time.monotonic() < until:
+                    time.sleep(0.1)
+                if lost or is_cut_off:
+                    self._rehouse(lost, str(result.exception()) if done and not lost else "")
+                    raise _Lost
+                if done:
+                    return result.result()  # which raises a task's own error
+        finally:
+            result.cancel()
 
-    def _tiler(self, s: int) -> Future:
-        if self._homes[s] not in self._tilers:
-            self._tilers[self._homes[s]] = self._submit(s, *self._making)
-        return self._tilers[self._homes[s]]
+    def _pass_on_progress(self) -> None:
+        while not self._events.empty():
+            _, (pool, passes, products) = self._events.get()
+            if self._note and pool == self._name:
+                self._note(passes, products)
 
-    def _shard(self, s: int, name: MatrixName) -> Future:
-        if name != self._name:
-            self._name, self._stored = name, {}
-        if s not in self._stored:
-            self._stored[s] = self._submit(s, build_shard, self._tiler(s), self._shards[s], name)
-        return self._stored[s]
-
-    def _rehouse(self) -> list[int]:
-        """Give the shards of lost workers new homes, and say which they are."""
-        lost = set(self._homes) - self.client.nthreads().keys()
-        moved = [s for s, home in enumerate(self._homes) if home in lost]
-        if not moved:
-            return []
-        self._losses += 1
+    def _rehouse(self, lost: set[str], cause: str) -> None:
+        """Give the shares of lost workers new homes."""
+        self._losses, self._seats = self._losses + 1, []
         if self._losses > _MOST_LOSSES:
-            raise RuntimeError("its workers kept dying, perhaps out of memory or of time")
+            raise RuntimeError(cause or "its workers kept dying, perhaps out of memory or of time")
         self._connection.await_workers(len(set(self._homes)))
         workers = self.client.nthreads()
-        for s in moved:
-            self._tilers.pop(self._homes[s], None)
-            self._stored.pop(s, None)
-            self._homes[s] = min(workers, key=self._homes.count)
-        return moved
-
-    def _each(self, start: Callable[[int], Future], count: int | None = None) -> list[Any]:
-        """The results of a task for each shard, or for the first `count`."""
-        running = [start(s) for s in range(count or len(self._shards))]
-        while True:
-            loop = self.client.loop.asyncio_loop  # type: ignore[union-attr]
-            results = asyncio.run_coroutine_threadsafe(_gathered(self.client, running), loop)
-            try:
-                while True:
-                    done = wait([results], _PATIENCE).done
-                    if done and not results.exception():
-                        return results.result()
-                    if moved := self._rehouse():
-                        break
-                    if done:
-                        return results.result()  # which raises a task's own error
-            finally:
-                results.cancel()
-            running = [start(s) if s in moved else future for s, future in enumerate(running)]
+        for s, home in enumerate(self._homes):
+            if home in lost:
+                self._members.pop(home, None)
+                self._homes[s] = min(workers, key=self._homes.count)
 
     def _gather(self, future: Future) -> Any:
         """For a task that is not pinned. Dask remakes what a lost worker held, but not what was running on it."""
@@ -143,15 +174,16 @@ class ClusterPool:
                     raise
                 self.client.retry([future])
 
-    def cholesky_solver(self, name: MatrixName, padding: float) -> Product | None:
+    def cholesky_solver(self, name: MatrixName, padding: float, shift: float = 0.0) -> Product | None:
         """By Dask's tiled Cholesky factor, which spills to disk if need be."""
         import dask.array as da  # slow to import, and seldom needed
 
-        self._stored, self._tilers = {}, {}
-        tiler = self.client.submit(*self._limited, *self._making, pure=False)  # not pinned, as these tasks are not
+        self._disband()
+        tiler = self.client.submit(_limited, self._context, self._unit.job, *self._making, pure=False)
         size, count, key = self.tile_size, math.ceil(self.rows / self.tile_size), f"tiles-{tiler.key}-{name.kernel}"
         tiles = {
-            (key, i, j): Task((key, i, j), padded_tile, tiler, name, i, j, padding) for i, j in np.ndindex(count, count)
+            (key, i, j): Task((key, i, j), padded_tile, tiler, name, i, j, padding, shift)
+            for i, j in np.ndindex(count, count)
         }
         L = self.client.persist(
             da.linalg.cholesky(da.Array(tiles, key, ((size,) * count,) * 2, dtype=float), lower=True)
@@ -178,9 +210,16 @@ def pool_for(problem: Problem, schedule: Schedule, in_process: bool) -> Iterator
         return
     with connect.local(schedule) as connection, dask.config.set(connect.LARGE_GRAPHS):
         sent = send(connection.client, context)
-        yield ClusterPool(connection, sent, unit), sent
+        with ClusterPool(connection, sent, unit) as pool:
+            yield pool, sent
 
 
-async def _gathered(client: Client, futures: list[Future]) -> list[Any]:
-    """On the client's event loop, since a task pinned to a lost worker would be waited for without end."""
-    return await client.gather(futures, asynchronous=True)
+async def _result(future: Future) -> Any:
+    return await future
+
+
+async def _ready(actors: list[Future]) -> None:
+    """Wait without fetching them: the driver need not be able to reach a worker."""
+    for actor in actors:
+        if error := await actor.exception(asynchronous=True):
+            raise error

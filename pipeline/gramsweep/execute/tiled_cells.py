@@ -8,7 +8,7 @@ from typing import Any
 from ..grid import RIDGE
 from ..laws.kept import Kept
 from ..matrix.interface import TILE_PRECISION
-from ..matrix.tiled import Pool
+from ..matrix.team import Pool
 from ..matrix.tiles import Tiler
 from ..model.activation import Units
 from ..quantities import QUANTITIES
@@ -16,6 +16,7 @@ from ..quantities.cell import turn_of
 from ..quantities.facts import on_tiles
 from ..quantities.family import Family, Network
 from ..quantities.problem import Problem
+from ..schedule.costs import product_seconds
 from ..schedule.jobs import checkpoint_keys, inputs_keys, weights_keys
 from ..schedule.tiling import Tiled, keeps_panels
 from ..sweep.plan import CellPlan
@@ -58,6 +59,26 @@ class TiledNetworks:
         return Network.alone(family, cell.model, cell.distribution, cell.n, cell.parameters, cell.target), made
 
 
+class TiledProgress:
+    """Turns a unit's passes and products into the planner's seconds, as they are made."""
+
+    def __init__(self, unit: Tiled, advance: Callable[[float], None]) -> None:
+        self._unit, self._advance, self._share, self._shown = unit, advance, 0.0, 0.0
+
+    def note(self, passes: float, products: float) -> None:
+        unit = self._unit
+        self._share += (passes * unit.pass_seconds + products * product_seconds(unit.m)) / unit.seconds
+        # Nobody knows how many steps a solve will take, so the last fifth lasts as long as it must.
+        self._show(self._share if self._share < 0.8 else 1 - 0.04 / (self._share - 0.6))
+
+    def finish(self) -> None:
+        self._show(1.0)
+
+    def _show(self, share: float) -> None:
+        self._advance((share - self._shown) * self._unit.seconds)
+        self._shown = share
+
+
 def _parts(cells: list[CellPlan]) -> list[CellPlan]:
     """One network's cells, a variable and a ridge at a time."""
     parts = []
@@ -73,11 +94,10 @@ def run_tiled(
 ) -> None:
     """Compute a unit's cells, saving each value as it comes. `check` raises if a failure was not the cell's fault."""
 
-    def save(results: Results, share: float) -> None:
+    def save(results: Results) -> None:
         check()
         recorder.record(results, TILE_PRECISION)
         recorder.writer.flush()
-        recorder.advance(share * unit.seconds / len(unit.job.family.cells))
 
     recorder.writer.flush()
     networks = TiledNetworks(recorder.problem, unit, pool, context, recorder.kept(unit.jobs))
@@ -89,11 +109,10 @@ def run_tiled(
             except Exception as error:
                 for cell in cells:
                     results.fail(unit.job.position(cell), error)
-                save(results, len(cells))
+                save(results)
                 continue
-            parts = _parts(cells)
-            for part in parts:
+            for part in _parts(cells):
                 evaluate_cell(network, part, unit.job.position(part), results)
                 results.weights |= network.family.take_made()
-                save(results, len(cells) / len(parts))
+                save(results)
                 results = Results()

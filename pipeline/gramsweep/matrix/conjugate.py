@@ -3,16 +3,14 @@
 import numpy as np
 import scipy
 
-from ..devices import cpu
 from ..devices.constants import EPS
-from .davidson import Product, combined, overlaps
+from .interface import Product
 
 
 def _basis(V: np.ndarray, least: float) -> np.ndarray:
     """Orthonormal rows that span V's, but for any part of them below `least` of their length."""
     lengths = np.linalg.norm(V, axis=1)
-    with cpu.cores.libraries().limit(limits=1):
-        return scipy.linalg.orth(V[lengths > 0].T / lengths[lengths > 0], least).T
+    return scipy.linalg.orth(V[lengths > 0].T / lengths[lengths > 0], least).T
 
 
 def conjugate_gradients(
@@ -28,12 +26,12 @@ def conjugate_gradients(
         if (np.linalg.norm(R, axis=1) <= aims).all():
             return X
         Z = rough_inverse(_basis(R, EPS**0.5))
-        Z = _basis(Z - combined(overlaps(Z, AP), P), EPS)
-        curvatures, turn = np.linalg.eigh(overlaps(Z, AZ := product(Z)))
+        Z = _basis(Z - Z @ AP.T @ P, EPS)
+        curvatures, turn = np.linalg.eigh(Z @ (AZ := product(Z)).T)
         if not (curvatures > 0).all():
             return None
-        P, AP = (combined((turn / np.sqrt(curvatures)).T, V) for V in (Z, AZ))
-        lengths = overlaps(R, P)
-        X += combined(lengths, P)
-        R = R - combined(lengths, AP)
+        P, AP = ((turn / np.sqrt(curvatures)).T @ V for V in (Z, AZ))
+        lengths = R @ P.T
+        X += lengths @ P
+        R = R - lengths @ AP
     return None

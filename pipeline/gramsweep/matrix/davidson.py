@@ -1,20 +1,20 @@
 """The smallest eigenvalue of a semidefinite matrix that is known only through products.
 
-A product takes and returns vectors as the rows of an array. The matrix's entries must be of order 1.
+The matrix's entries must be of order 1.
 """
 
 import math
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
-from ..devices import cpu
 from ..devices.constants import EPS
-from .interface import TILE_PRECISION, Estimate
+from .basis import Basis
+from .interface import TILE_PRECISION, Estimate, Product
+from .team import Team
 
-Product = Callable[[np.ndarray], np.ndarray]
-_BASIS = 800  # vectors that Davidson's method holds, each with its product
+BASIS = 800  # vectors that Davidson's method holds, each with its product
 _GROWN = 2  # Ritz vectors improved at each step; the second measures the gap that the error estimate needs
 _WATCHED = 3
 _MOST_STEPS = 1200
@@ -30,24 +30,6 @@ def _random(count: int, m: int) -> np.ndarray:
     return np.random.default_rng(m).standard_normal((count, m))
 
 
-def _by_columns(function: Callable[[slice], np.ndarray], basis: np.ndarray) -> list[np.ndarray]:
-    """Share a pass over a basis among threads. BLAS's own would go on spinning, on cores that local workers need."""
-    threads = cpu.cores.threads_for(3e-10 * basis.nbytes)
-    edges = np.linspace(0, basis.shape[1], threads + 1).astype(int).tolist()
-    with cpu.cores.libraries().limit(limits=1):
-        return cpu.cores.side_by_side(function, map(slice, edges, edges[1:]), threads)
-
-
-def overlaps(V: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    """V·basisᵀ, for a few rows V."""
-    return np.sum(_by_columns(lambda part: V[:, part].astype(basis.dtype) @ basis[:, part].T, basis), axis=0)
-
-
-def combined(factors: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    """factors·basis, for a few rows of factors."""
-    return np.hstack(_by_columns(lambda part: factors @ basis[:, part], basis))
-
-
 def _judge(values: np.ndarray, residuals: np.ndarray) -> Estimate:
     """The lowest Ritz value. Its error is its residual or, given a gap above it, the square of that over the gap."""
     sizes = np.linalg.norm(residuals, axis=1)
@@ -59,34 +41,45 @@ def _judge(values: np.ndarray, residuals: np.ndarray) -> Estimate:
 class _Subspace:
     """Orthonormal rows V, their products AV, and the lower triangle of V·A·Vᵀ."""
 
-    def __init__(self, m: int, room: int) -> None:
-        self._V, self._AV, self._H, self.size = np.empty((room, m)), np.empty((room, m)), np.zeros((room, room)), 0
+    def __init__(self, team: Team, room: int) -> None:
+        self.V, self.AV = Basis.empty(team, Davidson.VECTORS, room), Basis.empty(team, "products", room)
+        self._H = np.zeros((room, room))
 
     def add(self, fresh: np.ndarray, product: Product) -> None:
-        if self.size + len(fresh) > len(self._V):
-            values, V, AV = self.lowest(len(self._V) // 3)
-            self.size = size = len(values)
-            self._V[:size], self._AV[:size], self._H[:size, :size] = V, AV, np.diag(values)
-        old, new = self._V[: self.size], slice(self.size, self.size + len(fresh))
+        if self.V.size + len(fresh) > (room := len(self._H)):
+            values, turn = self.lowest(room // 3)
+            self.V.turn(turn, room)
+            self.AV.turn(turn, room)
+            self._H[: len(values), : len(values)] = np.diag(values)
         for _ in range(2):
-            fresh = fresh - combined(overlaps(fresh, old), old)
-            with cpu.cores.libraries().limit(limits=1):
-                fresh = np.linalg.qr(fresh.T)[0].T
-        self._V[new], self._AV[new], self.size = fresh, product(fresh), new.stop
-        self._H[new, : self.size] = overlaps(self._AV[new], self._V[: self.size])
+            fresh = np.linalg.qr(self.V.outside(fresh).T)[0].T
+        old, products = self.V.size, product(fresh)
+        self.V.append(fresh)
+        self.AV.append(products)
+        self._H[old : self.V.size, : self.V.size] = self.V.overlaps(products)
 
-    def shift(self, term: Product) -> None:
+    def shift(self, term: "_Term") -> None:
         """Follow a change of the matrix by `term`."""
-        V, AV = self._V[: self.size], self._AV[: self.size]
-        AV += term(V)
-        self._H[: self.size, : self.size] = AV @ V.T
+        self.AV.add(self.V.overlaps(term.left).T, term.right)
+        self._H[: self.V.size, : self.V.size] = self.AV.gram(self.V)
 
-    def lowest(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The lowest Ritz values, their vectors, and those vectors' products."""
-        size = self.size
-        with cpu.cores.libraries().limit(limits=1):
-            values, turn = scipy.linalg.eigh(self._H[:size, :size], subset_by_index=[0, min(count, size) - 1])
-        return values, combined(turn.T, self._V[:size]), combined(turn.T, self._AV[:size])
+    def lowest(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest Ritz values, and the combinations of V that are their vectors."""
+        size = self.V.size
+        values, turn = scipy.linalg.eigh(self._H[:size, :size], subset_by_index=[0, min(count, size) - 1])
+        return values, turn.T
+
+
+class _Term(NamedTuple):
+    """The matrix leftᵀ·right."""
+
+    left: np.ndarray
+    right: np.ndarray
+
+
+def _symmetric_term(V: np.ndarray, defect: np.ndarray) -> _Term:
+    """The symmetric matrix of lowest rank that takes the orthonormal rows V to `defect`."""
+    return _Term(np.r_[V, defect], np.r_[defect - defect @ V.T @ V, V])
 
 
 class Davidson:
@@ -96,12 +89,14 @@ class Davidson:
     at far greater cost.
     """
 
-    def __init__(self, m: int, largest: float, product: Product, step: float, exact: Product) -> None:
-        self._m, self._product, self._step, self._exact = m, product, step, exact
-        self.floor = m * EPS * largest
+    VECTORS = "vectors"
+
+    def __init__(self, team: Team, largest: float, product: Product, step: float, exact: Product) -> None:
+        self._m, self._product, self._step, self._exact = team.rows, product, step, exact
+        self._space, self.floor = _Subspace(team, min(BASIS, self._m - 1)), self._m * EPS * largest
         # Float64 tiles may stand in for a dense matrix that would have fitted, so they keep its tolerance too.
         self._ceiling = math.inf if step else 5e-13 * largest
-        self._terms: list[Product] = []
+        self._terms: list[_Term] = []
 
     def _aim(self, value: float) -> float:
         return max(min(TILE_PRECISION / 2 * value, self._ceiling), self.floor / 1000)
@@ -117,7 +112,7 @@ class Davidson:
         return min(norm, 4.3 * self._step + norm**2 / gap) if gap > 0 else norm
 
     def _corrected(self, V: np.ndarray) -> np.ndarray:
-        return sum((term(V) for term in self._terms), self._product(V))
+        return sum((V @ left.T @ right for left, right in self._terms), self._product(V))
 
     def iterate(self, rough_inverse: Product) -> Estimate | None:
         """Davidson's method. None if it stalls.
@@ -125,11 +120,12 @@ class Davidson:
         SciPy's LOBPCG is this method with all but the last step forgotten. It stalls where the smallest
         eigenvalues crowd together, which they do from about d = 10, and restarted Lanczos suffers as much.
         """
-        space, residuals = _Subspace(self._m, min(_BASIS, self._m - 1)), _random(_GROWN, self._m)
+        space, residuals = self._space, _random(_GROWN, self._m)
         corrected, moved = None, 0.0
         for _ in range(_MOST_STEPS):
             space.add(rough_inverse(residuals[:_GROWN]), self._corrected)
-            values, V, AV = space.lowest(_WATCHED)
+            values, turn = space.lowest(_WATCHED)
+            V, AV = space.V.combined(turn), space.AV.combined(turn)
             (value, error), aim = _judge(values, residuals := AV - values[:, None] * V), self._aim(values[0])
             if corrected is None:
                 rounding = self._rounding(values, residuals)
@@ -150,8 +146,9 @@ class Davidson:
             residuals += defect
         return None
 
-
-def _symmetric_term(V: np.ndarray, defect: np.ndarray) -> Product:
-    """The symmetric matrix of lowest rank that takes the orthonormal rows V to `defect`."""
-    outside = defect - (defect @ V.T) @ V
-    return lambda Z: combined(overlaps(Z, V), outside) + combined(overlaps(Z, defect), V)
+    def leave_lowest(self, count: int) -> np.ndarray:
+        """Keep only the lowest Ritz vectors, as the team's basis `VECTORS`, and give their values."""
+        values, turn = self._space.lowest(count)
+        self._space.AV.release()
+        self._space.V.turn(turn)
+        return values

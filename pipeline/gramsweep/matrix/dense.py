@@ -164,12 +164,11 @@ class DenseMatrix:
         """The whole spectrum of a semidefinite matrix, descending. Any at or below m·eps·`norm()` is 0."""
         return self._scale * self._spectrum()
 
-    def certified_smallest(self) -> float:
-        """`smallest()`, once it is proved that no eigenvalue lies further below it than `margin` of the trace."""
+    def certified_smallest(self, random: Any = None) -> float:
+        """A factorisation proves `smallest()` itself, and leaves nothing to chance."""
         return self._scale * self._certified_smallest()
 
-    def certified_norm(self) -> float:
-        """A value just above `norm()` that the true norm is proved not to pass."""
+    def certified_norm(self, random: Any = None) -> float:
         return self._scale * self._certified_norm()
 
     def whitened_by(self, other: "DenseMatrix") -> "DenseMatrix | None":

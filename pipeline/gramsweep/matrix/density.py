@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .davidson import Product
+from .interface import Product
 
 _EXHAUSTED = 1e-10  # of the largest product so far: what is left of a probe below this is rounding
 

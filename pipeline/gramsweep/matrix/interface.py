@@ -11,8 +11,10 @@ from ..errors import InputError
 from ..model.inputs import Inputs
 from .entries import EntryStats
 
+Product = Callable[[np.ndarray], np.ndarray]  # with a matrix; it takes and returns vectors as rows
 TILE_PRECISION = 1e-6  # the relative error that an eigenvalue found on tiles may have
 TILE_RESIDUAL = 1e-6  # and the relative residual of each column that is solved for there
+TILE_DOUBT = 1e-6  # more than the probability that any of the certificates behind one bound is wrong there
 
 
 def margin(m: int) -> float:
@@ -76,6 +78,15 @@ class Matrix(Protocol):
 
     def smallest_error(self) -> float:
         """The solver's estimate of the absolute error of `smallest()`."""
+
+    def certified_smallest(self, random: np.random.Generator) -> float:
+        """A value that no eigenvalue lies below by more than `margin` of the trace. It is close to `smallest()`.
+
+        On tiles the proof draws from `random`, and holds but for a chance of `TILE_DOUBT`.
+        """
+
+    def certified_norm(self, random: np.random.Generator) -> float:
+        """A value just above `norm()` that the true norm is proved, likewise, not to pass."""
 
     def entry_stats(self) -> EntryStats: ...
 

@@ -1,7 +1,7 @@
 """What workers do with tiles.
 
-The inputs are cut into panels of rows, and tile (i, j) is a kernel's block between two panels. A shard is some panels,
-each with its tiles up to the diagonal.
+The inputs are cut into panels of rows, and tile (i, j) is a kernel's block between two panels. A part is some panels,
+each with its tiles up to the diagonal, and its shard is those tiles of one matrix, once they are stored.
 """
 
 from collections.abc import Callable, Iterator
@@ -14,9 +14,10 @@ import numpy as np
 from ..devices import cpu, load_backend
 from ..model.inputs import Inputs
 from ..model.kernels import Kernel, predictions
-from .dense import DenseMatrix
 from .entries import merged_stats, row_stats, squares
-from .preconditioner import NEIGHBOURS, regress
+
+NEIGHBOURS = 100  # of each input, for the preconditioner; on MNIST, a third fewer steps than with 40
+Note = Callable[[float, float], None]  # is told of more passes over the tiles, and of more products
 
 
 class MatrixName(NamedTuple):
@@ -71,126 +72,130 @@ class Tiler:
 
 @dataclass
 class Shard:
-    tiles: list[Any] = field(default_factory=list)  # of `cpu.stored_tiles.StoredTile`
-    neighbours: dict[int, np.ndarray] = field(default_factory=dict)  # by panel
-
-    def __sizeof__(self) -> int:
-        """Dask moves tasks to their data, and spills data, by this figure."""
-        return sum(tile.entries.nbytes for tile in self.tiles)
+    name: MatrixName
+    tiles: list[Any]  # of `cpu.stored_tiles.StoredTile`
+    neighbours: np.ndarray  # for each of its inputs, the nearest earlier ones and then itself
+    factors: dict[float, Any] = field(default_factory=dict)  # the preconditioner's, by ridge
 
 
-def _lower_tiles(panels: list[int]) -> Iterator[tuple[int, int]]:
-    return ((i, j) for i in panels for j in range(i + 1))
+class Part:
+    """One thread's share of a team's work: some panels, and these `columns` of every `Basis`."""
+
+    def __init__(self, tiler: Tiler, panels: list[int], columns: tuple[int, int], note: Note | None = None) -> None:
+        self.tiler, self.panels, self.columns = tiler, panels, columns
+        self.note = note or (lambda passes, products: None)
+        self.bases: dict[str, np.ndarray] = {}
+        self._shard: Shard | None = None
+
+    def shard(self, name: MatrixName) -> Shard:
+        """Only one matrix is stored at a time."""
+        if not self._shard or self._shard.name != name:
+            self._shard = None
+            self._shard = build_shard(self, name)
+        return self._shard
+
+    def tiles(self, name: MatrixName) -> Iterator[tuple[int, int, np.ndarray, np.ndarray]]:
+        """Make each tile afresh, and give its first row and column, its entries and its cosines."""
+        size, count = self.tiler.size, sum(self.panels) + len(self.panels)
+        for i in self.panels:
+            for j in range(i + 1):
+                yield i * size, j * size, *self.tiler.tile(name, i, j)
+                self.note(1 / count, 0)
 
 
-def extremes_of_block(tiler: Tiler, name: MatrixName, rows: np.ndarray) -> tuple[float, float]:
-    """The least and greatest eigenvalues of the block of some inputs. The whole matrix's lie outside them."""
-    block = DenseMatrix.of(tiler.kernel(name.kernel), tiler.whole.take(rows))
-    return block.smallest() / name.unit, block.norm() / name.unit
+def build_shard(part: Part, name: MatrixName) -> Shard:
+    """Make a part's tiles, and find its inputs' neighbours on the way."""
+    size, m, stored = part.tiler.size, len(part.tiler.whole), []
+    rows = {i * size: np.arange(i * size, min((i + 1) * size, m)) for i in part.panels}
+    best = {top: np.full((len(panel), NEIGHBOURS), -1.0) for top, panel in rows.items()}
+    found = {top: np.full((len(panel), NEIGHBOURS), -1) for top, panel in rows.items()}
+    for top, left, tile, cosines in part.tiles(name):
+        cpu.neighbours.keep_nearest(cosines, top, left, best[top], found[top])
+        stored.append(cpu.stored_tiles.store(tile, top, left, part.tiler.dtype))
+    return Shard(name, stored, np.concatenate([np.c_[found[top], rows[top]] for top in rows]))
 
 
-# These make tiles as they go: `Pool.over_panels` calls them.
-
-
-def build_shard(tiler: Tiler, panels: list[int], name: MatrixName) -> Shard:
-    """Make a shard's tiles, and find its inputs' neighbours on the way."""
-    shard, size = Shard(), tiler.size
-    for i in panels:
-        rows = np.arange(i * size, min((i + 1) * size, len(tiler.whole)))
-        best, found = np.full((len(rows), NEIGHBOURS), -1.0), np.full((len(rows), NEIGHBOURS), -1)
-        for j in range(i + 1):
-            tile, cosines = tiler.tile(name, i, j)
-            cpu.neighbours.keep_nearest(cosines, i * size, j * size, best, found)
-            shard.tiles.append(cpu.stored_tiles.store(tile, i * size, j * size, tiler.dtype))
-        shard.neighbours[i] = np.c_[found, rows]
-    return shard
-
-
-def multiply_exactly(tiler: Tiler, panels: list[int], name: MatrixName, V: np.ndarray) -> np.ndarray:
-    size, store = tiler.size, cpu.stored_tiles.store
-    tiles = (store(tiler.tile(name, i, j)[0], i * size, j * size, "float64") for i, j in _lower_tiles(panels))
-    return cpu.stored_tiles.multiply(tiles, V)
-
-
-def part_of_stats(tiler: Tiler, panels: list[int], name: MatrixName) -> list[float]:
-    backend = load_backend("cpu")
-    rows = [row_stats(backend, tiler.tile(name, i, j)[0], 0 if i == j else None) for i, j in _lower_tiles(panels)]
-    return merged_stats(np.concatenate(rows, axis=1))
-
-
-def part_of_squares(tiler: Tiler, panels: list[int], name: MatrixName, shifts: np.ndarray) -> float:
-    size = tiler.size
-    return sum(squares(tiler.tile(name, i, j)[0], i * size, j * size, shifts) for i, j in _lower_tiles(panels))
-
-
-def part_of_predictions(
-    tiler: Tiler, panels: list[int], kernel: str, rows: np.ndarray, coefficients: np.ndarray
-) -> np.ndarray:
-    size, others = tiler.size, Inputs.of(tiler.whole.backend, rows)
-    parts = (
-        predictions(tiler.kernel(kernel), others, tiler.inputs(i), coefficients[i * size : (i + 1) * size], size)
-        for i in panels
-    )
-    return reduce(np.add, parts)
-
-
-def part_of_trace(tiler: Tiler, panels: list[int], kernel: str) -> float:
-    diagonal = tiler.kernel(kernel).diagonal
-    assert diagonal is not None
-    return sum(value for i in panels for value in diagonal(tiler.inputs(i)).tolist())
-
-
-def part_is_zero(tiler: Tiler, panels: list[int], kernel: str) -> bool:
-    return all(tiler.kernel(kernel).is_zero(tiler.inputs(i)) for i in panels)
-
-
-def map_rows(tiler: Tiler, panels: list[int], kernel: str, function: Callable[..., np.ndarray]) -> list[np.ndarray]:
-    """Each block of whole rows has about as many entries as a tile."""
-    size, found = tiler.size, []
-    everything, height = tiler.whole, max(1, size * size // len(tiler.whole))
-    for i in panels:
-        bottom = min((i + 1) * size, len(tiler.whole))
-        for top in range(i * size, bottom, height):
-            rows = everything.take(slice(top, min(top + height, bottom)))
-            found.append(function(tiler.kernel(kernel).block(rows, everything), top))
-    return found
-
-
-def padded_tile(tiler: Tiler, name: MatrixName, i: int, j: int, padding: float) -> np.ndarray:
-    """Any tile, filled out to full size as if the matrix went on as `padding` times the identity."""
+def padded_tile(tiler: Tiler, name: MatrixName, i: int, j: int, padding: float, shift: float) -> np.ndarray:
+    """Any tile of a matrix plus `shift`·I, filled out to full size as if that went on as `padding`·I."""
     if j > i:
-        return padded_tile(tiler, name, j, i, padding).T
+        return padded_tile(tiler, name, j, i, padding, shift).T
     tile, out = tiler.tile(name, i, j)[0], np.eye(tiler.size) * padding * (i == j)
-    out[: tile.shape[0], : tile.shape[1]] = tile
+    out[: tile.shape[0], : tile.shape[1]] = tile + shift * np.eye(len(tile)) if i == j else tile
     return out
 
 
-# These use tiles that are stored: `Pool.over_shards` calls them.
+# A `Team` calls the rest on each part. These make tiles as they go.
 
 
-def multiply(tiler: Tiler, shard: Shard, V: np.ndarray) -> np.ndarray:
-    return cpu.stored_tiles.multiply(shard.tiles, V)
+def multiply_exactly(part: Part, name: MatrixName, V: np.ndarray) -> np.ndarray:
+    tiles = (cpu.stored_tiles.store(tile, top, left, "float64") for top, left, tile, _ in part.tiles(name))
+    return cpu.stored_tiles.multiply(tiles, V)
 
 
-def multiply_roughly(tiler: Tiler, shard: Shard, V: np.ndarray) -> np.ndarray:
-    return cpu.stored_tiles.multiply_roughly(shard.tiles, V)
+def part_of_stats(part: Part, name: MatrixName) -> list[float]:
+    backend = load_backend("cpu")
+    rows = [row_stats(backend, tile, 0 if top == left else None) for top, left, tile, _ in part.tiles(name)]
+    return merged_stats(np.concatenate(rows, axis=1))
 
 
-def rounding(tiler: Tiler, shard: Shard) -> float:
+def part_of_squares(part: Part, name: MatrixName, shifts: np.ndarray) -> float:
+    return sum(squares(tile, top, left, shifts) for top, left, tile, _ in part.tiles(name))
+
+
+def part_of_predictions(part: Part, kernel: str, rows: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    tiler, size, others = part.tiler, part.tiler.size, Inputs.of(part.tiler.whole.backend, rows)
+    each = (
+        predictions(tiler.kernel(kernel), others, tiler.inputs(i), coefficients[i * size : (i + 1) * size], size)
+        for i in part.panels
+    )
+    return reduce(np.add, each)
+
+
+def part_of_trace(part: Part, kernel: str) -> float:
+    diagonal = part.tiler.kernel(kernel).diagonal
+    assert diagonal is not None
+    return sum(value for i in part.panels for value in diagonal(part.tiler.inputs(i)).tolist())
+
+
+def part_is_zero(part: Part, kernel: str) -> bool:
+    return all(part.tiler.kernel(kernel).is_zero(part.tiler.inputs(i)) for i in part.panels)
+
+
+def map_rows(part: Part, kernel: str, function: Callable[..., np.ndarray]) -> list[np.ndarray]:
+    """Each block of whole rows has about as many entries as a tile."""
+    size, found, everything = part.tiler.size, [], part.tiler.whole
+    height = max(1, size * size // len(everything))
+    for i in part.panels:
+        bottom = min((i + 1) * size, len(everything))
+        for top in range(i * size, bottom, height):
+            rows = everything.take(slice(top, min(top + height, bottom)))
+            found.append(function(part.tiler.kernel(kernel).block(rows, everything), top))
+        part.note(2 / len(part.panels), 0)
+    return found
+
+
+# These use the tiles that are stored.
+
+
+def multiply(part: Part, name: MatrixName, V: np.ndarray) -> np.ndarray:
+    part.note(0, 1)
+    return cpu.stored_tiles.multiply(part.shard(name).tiles, V)
+
+
+def multiply_roughly(part: Part, name: MatrixName, V: np.ndarray) -> np.ndarray:
+    part.note(0, len(V) / 8)
+    return cpu.stored_tiles.multiply_roughly(part.shard(name).tiles, V)
+
+
+def rounding(part: Part, name: MatrixName) -> float:
     """The most that an entry was moved. The two halves of a tile on the diagonal are rounded apart."""
-    return max(tile.step * (1 if tile.top != tile.left else 2) for tile in shard.tiles)
+    return max(tile.step * (1 if tile.top != tile.left else 2) for tile in part.shard(name).tiles)
 
 
-def inverse_factor(tiler: Tiler, shard: Shard, unit: float, ridge: float) -> dict[int, tuple[np.ndarray, np.ndarray]]:
-    """For each panel, the columns and values of its rows of the preconditioner's factor."""
-    guide = tiler.kernel("guide")  # a user's own kernel has no size, and is its own guide
-    return {
-        i: (near, regress(guide, guide.size or unit / 2, tiler.whole, near, ridge))
-        for i, near in shard.neighbours.items()
-    }
-
-
-def first_columns(tiler: Tiler, shard: Shard, start: int, stop: int) -> dict[int, np.ndarray]:
-    """Some columns of the first tile of each panel, by the row at which it starts."""
-    firsts = (tile for tile in shard.tiles if not tile.left)
-    return {tile.top: tile.rough(slice(start, stop)) * (1 if tile.top else 2) for tile in firsts}
+def first_rows(part: Part, name: MatrixName, start: int, stop: int) -> np.ndarray:
+    """Some of the first panel's rows in float32, with zeros for the columns of other parts' panels."""
+    rows = np.zeros((stop - start, len(part.tiler.whole)), np.float32)
+    for tile in part.shard(name).tiles:
+        if not tile.left:
+            rows[:, tile.top : tile.top + len(tile.entries)] = tile.rough(slice(start, stop)).T * (1 if tile.top else 2)
+    return rows

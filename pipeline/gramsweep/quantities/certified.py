@@ -1,24 +1,22 @@
 """What bounds rest on: measurements that are proved to lie on the side that a bound needs.
 
-An iteration can settle on the wrong eigenvalue, and only a factorisation shows that it has not. On tiles there is
-none, so each of these falls back on a weaker bound that needs no solver.
+An iteration can settle on the wrong eigenvalue, so each is certified: by a factorisation if the matrix is whole,
+and on tiles by products with random vectors.
 """
 
 import math
-from functools import partial
 
 import numpy as np
 
 from ..devices import load_backend
+from ..laws.streams import Source
 from ..matrix.dense import DenseMatrix
 from ..matrix.interface import TILE_PRECISION, Matrix, margin
 from ..model.activation import Activation
 from ..model.model import Model
 from ..model.moments import kernel_peak
 from ..rows import polar
-from .registry import ingredient
-
-_by_factorisation = partial(ingredient, assumes={"whole_matrices"})
+from .registry import bound, ingredient
 
 
 @ingredient(assumes={"papers_limit", "unit_inputs"}, otherwise="mean_diagonal")
@@ -50,41 +48,28 @@ def precision() -> float:
     return TILE_PRECISION
 
 
-@_by_factorisation(otherwise="bound_hadamard")
-def certified_lambda_min_limit(G: DenseMatrix, lambda_min_limit: float) -> float:
-    """G has no eigenvalue below this, less `limit_allowance`."""
-    return lambda_min_limit and G.certified_smallest()
+@ingredient(limit=True, by_chance=True)
+def certified_lambda_min(G_n: Matrix, lambda_min: float, source: Source) -> float:
+    """G_n has no eigenvalue below this, less the `margin` of its trace."""
+    return lambda_min and G_n.certified_smallest(source.rng("certificate"))
 
 
-@_by_factorisation(otherwise="bound_weyl")
-def certified_lambda_min(G_n: DenseMatrix, lambda_min: float, allowance: float) -> float:
-    """G_n has no eigenvalue below this."""
-    return lambda_min and G_n.certified_smallest() - allowance
+@bound("certified bound on G_n", "lambda_min", "lower", assumes=(), limit=True)
+def bound_certified(certified_lambda_min: float, trace: float, m: int) -> float:
+    """At least 0.99·lambda_min less an allowance for rounding, or 0 if nothing is left. It holds for any model."""
+    return max(certified_lambda_min - margin(m) * trace, 0.0)
 
 
-@_by_factorisation(otherwise="bound_frobenius")
-def certified_deviation(difference: DenseMatrix, deviation: float) -> float:
+@ingredient(by_chance=True)
+def certified_deviation(difference: Matrix, deviation: float, source: Source) -> float:
     """‖G_n − G‖₂ does not pass this, which is just above `deviation`."""
-    return difference.certified_norm()
+    return difference.certified_norm(source.rng("certificate"))
 
 
-@_by_factorisation(otherwise="schur_bound")
-def certified_lambda_max_limit(G: DenseMatrix, lambda_max_limit: float) -> float:
+@ingredient(by_chance=True)
+def certified_lambda_max_limit(G: Matrix, lambda_max_limit: float, source: Source) -> float:
     """G has no eigenvalue above this, which is just above `lambda_max_limit`."""
-    return G.certified_norm()
-
-
-@ingredient(assumes={"papers_limit", "unit_inputs"}, otherwise="frobenius_norm_limit")
-def schur_bound(cosine_norm: float, limit_diagonal: float) -> float:
-    """G is the entrywise product of two semidefinite matrices, so Schur's inequality puts its norm below this."""
-    return limit_diagonal * cosine_norm
-
-
-@ingredient()
-def frobenius_norm_limit(G: Matrix, m: int, precision: float) -> float:
-    """G's Frobenius norm does not pass this."""
-    stats = G.entry_stats()
-    return math.sqrt(2 * stats.squares + m * stats.diagonal**2) * stats.unit * (1 + precision)
+    return G.certified_norm(source.rng("certificate"))
 
 
 @ingredient()
@@ -121,6 +106,12 @@ def general_unit_norm(X: np.ndarray, model: Model, sigma: Activation, m: int) ->
     if model.counts(1):
         norm += m * ((model.gain * sigma.largest_value) ** 2 + model.bias**2)
     return norm
+
+
+@ingredient()
+def factored_lambda_min_limit(G: DenseMatrix, lambda_min_limit: float) -> float:
+    """`certified_lambda_min_limit`, for a bound that needs whole matrices anyway, and so leaves nothing to chance."""
+    return lambda_min_limit and G.certified_smallest()
 
 
 @ingredient()

@@ -52,7 +52,6 @@ FACTS: dict[str, tuple[str, ...]] = {
     "scaled": _OF_BOTH,  # the lengths of the weights multiply G
     "unit_scale": _OF_BOTH,  # the paper's model, with weights whose lengths are 1 or do not matter
     # of where the cell runs
-    "whole_matrices": (),
     "tiled_matrices": (),
 }
 
@@ -89,7 +88,7 @@ def facts_of(
     model: Model, activation: Activation | None, inputs: Law, weights: Law, examples: Examples | None = None
 ) -> frozenset[str]:
     """Those of a cell whose matrices are whole. With a user's own kernel there is no activation."""
-    facts = {"whole_matrices", *inputs.facts, *weights.facts}
+    facts = {*inputs.facts, *weights.facts}
     facts |= {VARIES_WITH + axis for axis in weights.axes}
     if examples:
         facts |= {"targets", "harmonic_targets"} if examples.harmonics else {"targets"}
@@ -104,11 +103,11 @@ def facts_of(
 
 
 def on_tiles(facts: frozenset[str]) -> frozenset[str]:
-    return facts - {"whole_matrices"} | {"tiled_matrices"}
+    return facts | {"tiled_matrices"}
 
 
 # Under these, a quantity depends on all the axes that it ever can.
 EVERY_FACT = frozenset(FACTS) - {"tiled_matrices", "deep", "checkpoint"}
 USUAL_FACTS = EVERY_FACT - {"scaled", "varies_with_m", "varies_with_degree"}  # and as it does for most laws
-CHECKPOINT_FACTS = frozenset({"whole_matrices", "network", "checkpoint", "limit", "targets"})
+CHECKPOINT_FACTS = frozenset({"network", "checkpoint", "limit", "targets"})
 IGNORED_BY_CHECKPOINTS = {"n", "depth", "scale", "gain", "bias"}

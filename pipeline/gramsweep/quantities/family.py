@@ -25,7 +25,8 @@ from ..laws.weights import LAWS
 from ..lazy import lazy
 from ..matrix.dense import DenseMatrix
 from ..matrix.interface import Matrix
-from ..matrix.tiled import Pool, TiledMatrix
+from ..matrix.team import Pool
+from ..matrix.tiled import TiledMatrix
 from ..model.activation import Rectifier, Units
 from ..model.checkpoint import Pair, checkpoint_kernel, guide_kernel
 from ..model.coactivation import CoactivationSum

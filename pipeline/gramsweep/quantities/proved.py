@@ -24,11 +24,11 @@ def bound_weyl(certified_lambda_min_limit: float, certified_deviation: float, al
 
 
 @bound("whitened bound", "lambda_min", "lower", assumes=())
-def bound_whitened(whitened_lambda_min: float, certified_lambda_min_limit: float, allowance: float) -> float:
+def bound_whitened(whitened_lambda_min: float, factored_lambda_min_limit: float, allowance: float) -> float:
     """lambda_min_limit times the smallest eigenvalue of G^−½·G_n·G^−½. NaN if G is singular."""
     if math.isnan(whitened_lambda_min):
         return math.nan
-    return max(whitened_lambda_min * certified_lambda_min_limit - max(whitened_lambda_min, 1) * allowance, 0.0)
+    return max(whitened_lambda_min * factored_lambda_min_limit - max(whitened_lambda_min, 1) * allowance, 0.0)
 
 
 @ingredient(assumes={"relu", "iid_uniform"}, otherwise=False)

@@ -14,7 +14,8 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from ..errors import InputError, unknown
 from ..grid import AXES, Dimension, in_order
-from .facts import FACTS, IGNORED_BY_CHECKPOINTS, MODEL_AXES, USUAL_FACTS, VARIES_WITH
+from ..matrix.interface import TILE_DOUBT
+from .facts import FACTS, IGNORED_BY_CHECKPOINTS, MODEL_AXES, USUAL_FACTS, VARIES_WITH, on_tiles
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 DEFAULT = ("eigenvalues", "eigenvalues_limit", "lambda_min", "lambda_min_limit", "deviation")
@@ -59,6 +60,7 @@ class Quantity:
     target: str | None = None  # for a bound: the variable that it bounds,
     side: str | None = None  # as a "lower" or "upper" bound,
     certain: bool = True  # and whether always, or with probability 1 − delta
+    by_chance: bool = False  # on tiles it is certified with random vectors, and so is any bound that rests on it
     limit_is: str | None = None  # the quantity that is to G as this one is to G_n
     limit_of: str | None = None  # and the other way, if it is the same function
     axes: tuple[str, ...] = ()  # those that it depends on through `network`
@@ -69,10 +71,17 @@ class Quantity:
     def dimensions(self) -> list[Dimension]:
         return [dimension for dimension in (self.rows, self.along) if dimension]
 
+    @property
+    def doubt(self) -> float:
+        """The probability that a certificate behind it is wrong, wherever it is computed."""
+        steps = recipe(self.name, on_tiles(USUAL_FACTS)).steps & QUANTITIES.keys()
+        return TILE_DOUBT * any(QUANTITIES[step].by_chance for step in steps)
+
     def attributes(self, delta: float) -> dict[str, Any]:
         described: dict[str, Any] = {"long_name": self.long_name, "description": self.description}
         if self.target:
-            described |= {"target": self.target, "side": self.side, "probability": 1.0 if self.certain else 1 - delta}
+            probability = (1.0 if self.certain else 1 - delta) - self.doubt
+            described |= {"target": self.target, "side": self.side, "probability": probability}
         return described | ({"defined_by": "user"} if self.role == "own" else {})
 
 
@@ -178,6 +187,7 @@ def _limit_twin(quantity: Quantity, name: str) -> Quantity:
         description=reworded(quantity.description),
         long_name=reworded(quantity.long_name),
         brings=tuple(f"{other}_limit" for other in quantity.brings),
+        target=quantity.target and twins[quantity.target],
         limit_is=None,
         limit_of=quantity.name,
     )

@@ -92,9 +92,9 @@ def residual_norm(train_fit: Fit) -> float:
 
 
 @bound("gradient certificate", "train_loss", "upper", group="training", assumes={"least_squares"})
-def bound_train_loss(gradient_norm: float, certified_lambda_min: float, m: int, n: int) -> float:
+def bound_train_loss(gradient_norm: float, bound_certified: float, m: int, n: int) -> float:
     """m·gradient_norm²/(2n·lambda_min), for one output and squared loss. NaN if G_n is singular to rounding."""
-    return risk.train_loss_bound(gradient_norm, certified_lambda_min, m, n) if certified_lambda_min > 0 else math.nan
+    return risk.train_loss_bound(gradient_norm, bound_certified, m, n) if bound_certified > 0 else math.nan
 
 
 @bound(

@@ -5,7 +5,7 @@ A quantity that needs only numbers and vectors costs nothing more than they do, 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
@@ -46,11 +46,20 @@ class Cost:
         return seconds if device == "cpu" or self.on_host or not seconds else 2e-3 + seconds / (20 + size.m / 50)
 
     def seconds_on_tiles(self, size: Size, of_weights: bool) -> float:
-        making = size.m**2 * (4e-9 + 3e-11 * size.d) + (2 * counting_seconds("cpu", size) if of_weights else 0)
-        solving = self.tile_products * (0.04 + 4e-6 * size.m + 1.3e-10 * size.m**2)
+        solving = self.tile_products * product_seconds(size.m)
         if self.preconditioned:
             solving += size.m * (3e-4 + 3e-7 * size.d)
-        return self.tile_passes * making + solving
+        return self.tile_passes * pass_seconds(size, of_weights) + solving
+
+
+def pass_seconds(size: Size, of_weights: bool) -> float:
+    """Making all of a matrix's tiles."""
+    return size.m**2 * (4e-9 + 3e-11 * size.d) + (2 * counting_seconds("cpu", size) if of_weights else 0)
+
+
+def product_seconds(m: int) -> float:
+    """One step of a solver on tiles."""
+    return 0.04 + 4e-6 * m + 1.3e-10 * m**2
 
 
 def _products(count: int, size: Size) -> float:
@@ -211,10 +220,10 @@ COSTS = {
     ),
     "lambda_min_error": Cost(),
     "deviation": Cost(lambda s: _products(50, s), tile_passes=1, tile_products=40),
-    "certified_lambda_min": _CERTIFICATE,
-    "certified_lambda_min_limit": _CERTIFICATE,
-    "certified_lambda_max_limit": _CERTIFICATE,
-    "certified_deviation": Cost(lambda s: 2 * factorisation_seconds(s), passing=2),
+    "certified_lambda_min": replace(_CERTIFICATE, tile_products=100),
+    "certified_lambda_max_limit": replace(_CERTIFICATE, tile_products=20),
+    "certified_deviation": Cost(lambda s: 2 * factorisation_seconds(s), passing=2, tile_products=80),
+    "factored_lambda_min_limit": _CERTIFICATE,
     "whitened_lambda_min": Cost(
         lambda s: 6 * factorisation_seconds(s) + _products(150, s), held=3, passing=2, on_host=True, whole_matrix=True
     ),
@@ -224,7 +233,6 @@ COSTS = {
     "error_stats": _ENTRIES,
     "closest_pair": _ENTRIES,
     "closest_unlike_pair": Cost(lambda s: 1e-5 * s.m + 1e-8 * s.m**2, tile_passes=4),
-    "frobenius_norm_limit": _ENTRIES,
     "general_unit_norm": Cost(_cosine_norm, on_host=True),
     "general_log_gamma": _SERIES,
     "general_gamma_m": _SERIES,
@@ -286,7 +294,3 @@ def needs_matrices(name: str, facts: frozenset[str]) -> bool:
 
 def needs_whole_matrix(name: str, facts: frozenset[str]) -> bool:
     return any(step.cost.whole_matrix for step in costly_steps((name,), on_tiles(facts)))
-
-
-def weaker_on_tiles(names: tuple[str, ...], facts: frozenset[str]) -> bool:
-    return any("whole_matrices" in QUANTITIES[step].assumes for step in steps_of(names, facts) & QUANTITIES.keys())

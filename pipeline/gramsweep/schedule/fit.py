@@ -10,7 +10,6 @@ from ..quantities.problem import Problem
 from ..store.reader import Store
 from ..sweep.plan import Plan, make_plan
 from ..sweep.study import Study
-from .costs import weaker_on_tiles
 from .jobs import PROCESS_BYTES, Job, jobs_of
 from .split import Packed, Placement, Split, cut
 from .tiling import Room, Tiled, separate
@@ -111,12 +110,7 @@ def plan_and_fit(
 
     def schedule(plan: Plan) -> Schedule:
         problem, jobs = plan.study.problem, jobs_of(plan)
-        fitted = fit(problem, jobs, capacity(problem, jobs))
-        for unit in fitted.tiled:
-            for cell in unit.job.family.cells:
-                if weaker_on_tiles(cell.names, cell.facts) and not plan.wanted.flat[unit.job.position(cell)]:
-                    raise TooLarge("tiles would put a weaker bound in place of one that the store had")
-        return fitted
+        return fit(problem, jobs, capacity(problem, jobs))
 
     plan = make_plan(study, old)
     while plan.missing:

@@ -2,11 +2,15 @@
 
 import json
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
 from ..errors import TooLarge
+from ..matrix.davidson import BASIS
+from ..matrix.preconditioner import MOST_COLUMNS
+from ..matrix.tiles import NEIGHBOURS
 from ..quantities.facts import on_tiles
 from ..quantities.own import shown_name
 from ..quantities.problem import Problem
@@ -18,7 +22,7 @@ from .costs import (
     deep_working_entries,
     needs_matrices,
     needs_whole_matrix,
-    weaker_on_tiles,
+    pass_seconds,
 )
 from .jobs import FamilyPlan, Job, occasion, plan_family
 from .regression import regression_bytes, regression_seconds_on_tiles
@@ -27,8 +31,8 @@ from .split import Placement, transit_bytes
 _FEWEST_ROWS = 500  # below this, tiles save nothing
 _FASTER_FROM = 15_000  # rows from which tiles are weighed against a dense matrix that fits
 _LARGEST_TILE = 2048
-# Dask starts to spill at 60% of a worker's limit in data, and at 70% in all.
-_IN_DATA, _IN_ALL = 0.58, 0.69
+_USABLE = 0.79  # of a worker's limit: Dask pauses it at 80%
+_BASES = 16 * BASIS + 8 * MOST_COLUMNS + 24 * NEIGHBOURS  # bytes for each input, over all the workers
 
 
 class Room(NamedTuple):
@@ -65,6 +69,12 @@ class Tiled:
     @property
     def m(self) -> int:
         return self.job.family.cells[0].m
+
+    @property
+    def pass_seconds(self) -> float:
+        """To make one matrix's tiles, on average."""
+        d, cells = self.job.family.d, self.job.family.cells
+        return fmean(pass_seconds(cell.size(d), "counts" in cell.steps) for cell in cells)
 
 
 def _panel_bytes(cell: CellPlan) -> float:
@@ -108,15 +118,15 @@ def tiled(problem: Problem, job: Job, cells: list[CellPlan], room: Room) -> Tile
     copies = (12 if n else 8) + 8 * any(cell.model.bias for cell in counted)  # bytes for each entry of X
     copies += 8 * ("unit_inputs" not in cells[0].facts)
     signs += max(checkpoint_bytes(problem.laws[cell.distribution]) for cell in cells)
-    working = copies * m * d + signs + per_task * room.slots / room.workers
+    working = copies * m * d + signs + (per_task * room.slots + _BASES * m) / room.workers
     entries = m * (m + size) / 2 / room.workers + size * m / 8  # shards are not quite equal
-    spare = min(_IN_DATA * room.limit, _IN_ALL * room.limit - room.resident - working)
+    spare = _USABLE * room.limit - room.resident - working
     for dtype in ("int32",) if room.placement == "rounded tiles" else ("float64", "int32"):
         stored = entries * np.dtype(dtype).itemsize
         if stored <= spare:
             job = job._replace(family=replace(plan_family(problem, d, cells), memory=per_task))
             return Tiled(job, size, dtype, working + stored, _seconds(problem, d, cells), room)
-    needed = max(stored / _IN_DATA, (stored + working + room.resident) / _IN_ALL)
+    needed = (stored + working + room.resident) / _USABLE
     raise TooLarge(
         f"m={m:,} needs {needed / 1e9:,.2f} GB on each of {room.workers} workers, even with its matrices spread"
         f" over them, and each has {room.limit / 1e9:,.2f} GB. Lower m, or give the workers more memory in all."
@@ -140,7 +150,7 @@ def _faster(problem: Problem, job: Job, cells: list[CellPlan], room: Room) -> Ti
     if cells[0].m < _FASTER_FROM:
         return None
     for cell in cells:
-        if weaker_on_tiles(cell.names, cell.facts) or any(needs_whole_matrix(name, cell.facts) for name in cell.names):
+        if any(needs_whole_matrix(name, cell.facts) for name in cell.names):
             return None
     try:
         unit = tiled(problem, job, cells, room)

@@ -26,7 +26,7 @@ from .laws import axes_in
 from .models import meaningful
 
 # Raise this whenever a stored number would change by more than rounding, and say which in a function like `_since_1`.
-NUMERICS_VERSION = 2
+NUMERICS_VERSION = 3
 _OF_EIGENVALUES = ("lambda_min", "lambda_max", "lambda_min_limit", "lambda_max_limit", "deviation")
 
 
@@ -103,6 +103,14 @@ def _since_1(store: Store) -> Iterator[Correction]:
     errors = "train_error", "test_error"
     yield Correction("a teacher's zeros were given a sign", errors, along("distribution", taught), True)
     yield Correction("R was not the one that training minimises", ("regularizer",), scaled, True)
+
+
+def _since_2(store: Store) -> Iterator[Correction]:
+    """Bounds that have become stronger. A store does not say which cells were on tiles, but none under 500 rows was."""
+    names = "bound_weyl", "bound_chernoff", "bound_bernstein", "width_sufficient", "bound_train_loss"
+    yield Correction("tiles may have weakened these bounds", names, store.layout.grid["m"] >= 500, False)
+    for name in filter(store.layout.variables.__contains__, ["bound_hadamard", "bound_train_loss"]):
+        yield Correction("their allowances for rounding are smaller", (name,), ~np.isnan(store.scalars(name)), False)
 
 
 def weights_key(layout: Layout, cell: dict[str, Any]) -> KeptKey:
@@ -193,12 +201,13 @@ def review(store: Store, wanted: Layout | None = None) -> list[str]:
     elif store.survey.damaged:
         lines.append(f"{name}: some values of unfinished cells are lost: {_listed(store.survey.damaged)} is damaged")
     found = [*_of_lost_arrays(store), *_of_edited_variables(store, wanted or layout)]
-    if layout.settings["numerics_version"] == 1 < NUMERICS_VERSION:
-        found += _since_1(store)
+    if (version := layout.settings["numerics_version"]) < NUMERICS_VERSION:
+        for since in (_since_1, _since_2)[version - 1 :]:
+            found += since(store)
         current = {
             key: replace(variable, attributes=QUANTITIES[key].attributes(layout.settings["delta"]))
             for key, variable in layout.variables.items()
-            if key in QUANTITIES
+            if key in QUANTITIES and key not in layout.own_variables
         }
         settings = layout.settings | {"numerics_version": NUMERICS_VERSION}
         store.layout = replace(layout, settings=settings, variables=layout.variables | current)
