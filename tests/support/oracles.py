@@ -267,7 +267,9 @@ def bound_hadamard(c):
     cosines = abs(c.X @ c.X.T) * c.off
     gaps = np.array([max(0, 1 - (cosines ** float(power)).sum(axis=1).max()) for power in edges[1:]])
     series = c.scale * (gaps @ -np.diff(tails) + tails[-1])
-    return Between(0.8 * series - 1e-10, min(1.001 * series, c["lambda_min_limit"]))
+    closest = (c.X @ c.X.T).flat[cosines.argmax()]
+    most = math.inf if closest < -0.74 else 1.001 * series  # opposite inputs may be taken as a block, which gives more
+    return Between(0.8 * series - 1e-10, min(most, c["lambda_min_limit"]))
 
 
 @oracle()

@@ -8,9 +8,7 @@ import numpy as np
 from ..laws.law import Law
 from ..matrix import entries
 from ..matrix.interface import Matrix
-from ..model.activation import Activation
-from ..model.model import Model
-from ..theory import bounds, funk_hecke, hadamard
+from ..theory import bounds
 from .registry import bound, ingredient, quantity
 from .weights import linf_upper_end
 
@@ -54,31 +52,6 @@ def width_sufficient(
     if not certified_lambda_min_limit > 0:
         return math.nan
     return bounds.width_sufficient(certified_lambda_min_limit, unit_norm, m, delta, uniform_relu=uniform_relu)
-
-
-@ingredient()
-def cosine_power_sums(cosines: Matrix, d: int) -> np.ndarray:
-    """For each entrywise power of XXᵀ, its largest sum along a row, off the diagonal."""
-    return np.max(cosines.map_rows(partial(hadamard.power_sums, d=d)), axis=0)
-
-
-@ingredient(assumes={"papers_limit"}, otherwise="series_weights")
-def power_weights(multiple: float, d: int, degree: int) -> np.ndarray:
-    """G's power series, as the sums of the groups of its coefficients that `hadamard` takes."""
-    return multiple * hadamard.papers_weights(d, degree)
-
-
-@ingredient()
-def series_weights(model: Model, sigma: Activation, law: Law, d: int) -> np.ndarray:
-    return hadamard.grouped(funk_hecke.series_of(model, sigma, law.sphere(d))[1:])
-
-
-@bound("Hadamard bound", "lambda_min_limit", "lower", assumes={"power_series", "unit_inputs"})
-def bound_hadamard(cosine_power_sums: np.ndarray, power_weights: np.ndarray, limit_allowance: float, m: int) -> float:
-    """Gershgorin's theorem on each entrywise power of XXᵀ in the kernel's series; it replaces Lemma 6. NaN for
-    matching weights, for a smooth activation with weights on the sphere, for your own kernel, and for inputs that
-    are not normalised."""
-    return max(hadamard.from_power_sums(cosine_power_sums, m, power_weights) - limit_allowance, 0.0)
 
 
 @ingredient(assumes={"network_limit", "unit_inputs"}, otherwise="closest_unlike_pair")

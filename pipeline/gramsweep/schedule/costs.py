@@ -228,6 +228,7 @@ COSTS = {
         lambda s: 6 * factorisation_seconds(s) + _products(150, s), held=3, passing=2, on_host=True, whole_matrix=True
     ),
     "cosine_norm": Cost(_cosine_norm, on_host=True),
+    # Opposite inputs take a second pass. It is not counted, as most inputs have none.
     "cosine_power_sums": Cost(lambda s: 3e-3 + 1.5e-8 * s.m**2, on_host=True, tile_passes=3),
     "coherence": _ENTRIES,
     "error_stats": _ENTRIES,
