@@ -1,14 +1,11 @@
 """Matrices spread over the workers, against the dense path."""
 
-import os
-import signal
 from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import xarray as xr
-from distributed import Client
 from rich.console import Console
 
 import gramsweep
@@ -19,7 +16,6 @@ from gramsweep.clusters.connect import Connection
 from gramsweep.clusters.resources import Resources
 from gramsweep.devices import load_backend
 from gramsweep.devices.cpu import stored_tiles
-from gramsweep.execute.pools import ClusterPool
 from gramsweep.matrix import davidson, preconditioner, solves, tiles
 from gramsweep.matrix.davidson import Davidson
 from gramsweep.matrix.team import OwnPool
@@ -195,49 +191,14 @@ def test_a_kernel_that_is_indefinite_only_beyond_the_first_tile_fails_its_cell()
 
 @pytest.mark.parametrize("workers", [None, pytest.param(2, marks=pytest.mark.drill)])
 def test_a_stalled_solve_falls_back_to_cholesky(monkeypatch, workers):
-    monkeypatch.setattr(davidson, "_MOST_STEPS", 2)
-    dense, found = both(
-        {"quantities": EXTREMES, "grid": {"d": 4, "m": 300, "n": [100, 5000], "distribution": "antipodal"}},
-        workers=workers,
-    )
+    monkeypatch.setattr(solves, "smallest", lambda *given: None)
+    monkeypatch.setattr(solves, "is_above", lambda *given: False)
+    grid = {"d": 4, "m": 300, "n": [100, 5000], "distribution": "antipodal"}
+    dense, found = both({"quantities": [*EXTREMES, "bound_certified"], "grid": grid}, workers=workers)
     assert_extremes_agree(dense, found)
+    np.testing.assert_allclose(found.bound_certified, 0.993 * dense.lambda_min, rtol=1e-5)
     # 50 pairs of opposite units span 51·4 < 300 dimensions, although nd > m.
     assert (found.lambda_min > 0).values.ravel().tolist() == [False, True]
-
-
-@pytest.mark.drill
-def test_a_worker_lost_mid_solve_costs_only_time(monkeypatch):
-    product, calls = ClusterPool.over_shards, []
-
-    def sabotaged(self, *arguments):
-        calls.append(arguments)
-        if len(calls) == 30:
-            os.kill(min(self.client.run(os.getpid).values()), signal.SIGKILL)
-        return product(self, *arguments)
-
-    monkeypatch.setattr(ClusterPool, "over_shards", sabotaged)
-    assert_extremes_agree(*both({"quantities": EXTREMES, "grid": {"d": 5, "m": 400, "n": 3000}}, workers=2))
-    assert len(calls) > 30
-
-
-@pytest.mark.drill
-def test_a_users_cluster_keeps_tiles_in_place_and_outlives_a_worker(monkeypatch):
-    sweep = {"quantities": EXTREMES, "grid": {"d": 5, "m": 700, "n": 3000}}
-    dense = run(sweep, "dense.zarr")
-    product, holders = ClusterPool.over_shards, []
-
-    def watched(self, *arguments):
-        result = product(self, *arguments)
-        holders.append([list(workers) for workers in self.client.who_has(list(self._stored.values())).values()])
-        if len(holders) == 30:
-            self.client.retire_workers(holders[-1][0])  # and none takes its place
-        return result
-
-    monkeypatch.setattr(ClusterPool, "over_shards", watched)
-    with Client(n_workers=2, threads_per_worker=2, dashboard_address="127.0.0.1:0", set_as_default=False) as client:
-        assert_extremes_agree(dense, run(sweep, "own.zarr", client, placement="rounded tiles"))
-    assert all(len(workers) == 1 for shards in holders for workers in shards)
-    assert [len({workers[0] for workers in holders[at]}) for at in (29, -1)] == [2, 1]
 
 
 def test_a_queue_is_tended_while_tiles_wait_for_workers():

@@ -120,6 +120,8 @@ ORACLES |= {
     "u_statistic": lambda c: np.mean(c.E[c.off] ** 2),
     "kernel_error_max": lambda c: abs(c.E).max(),
     "kernel_error_variance": lambda c: np.var(c.E[c.off] ** 2),
+    "bound_certified": lambda c: c["lambda_min"],
+    "bound_certified_limit": lambda c: c["lambda_min_limit"],
     "bound_weyl": lambda c: c["lambda_min_limit"] - c["deviation"],
     "bound_whitened": lambda c: max(linalg.eigvalsh(c.G_n, c.G)[0], 0) * c["lambda_min_limit"],
     "bound_closest_pair": lambda c: c.G[0, 0] - abs(c.G[c.off]).max(),

@@ -1,0 +1,118 @@
+"""Tiles on a cluster: the tree of actors, what passes through the driver, and the loss of workers."""
+
+import os
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+from distributed import Client
+
+from gramsweep.execute import pools
+from gramsweep.execute.recorder import Recorder
+from gramsweep.execute.tiled_cells import TiledProgress
+from gramsweep.matrix import preconditioner, solves
+from running import run
+
+SWEEP = {"quantities": ["bound_certified", "lambda_max"], "grid": {"d": 5, "m": 900, "n": 3000}}
+SMALLEST = solves.smallest
+
+
+def assert_agrees(found):
+    dense = run(SWEEP, False)
+    assert found.status == 1
+    xr.testing.assert_allclose(found[["lambda_min", "lambda_max"]], dense[["lambda_min", "lambda_max"]], rtol=1e-6)
+    assert 0.99 * dense.lambda_min < found.bound_certified < dense.lambda_min
+
+
+def threads(workers, each):
+    options = {"processes": False, "dashboard_address": "127.0.0.1:0", "set_as_default": False}
+    return Client(n_workers=workers, threads_per_worker=each, **options)
+
+
+@pytest.mark.parametrize(("workers", "each"), [(1, 1), (3, 2), (7, 1)])
+def test_any_tree_gives_the_dense_values_with_few_tasks_and_lets_go(workers, each, monkeypatch):
+    monkeypatch.setattr(preconditioner, "COLUMNS", 8)  # so that matrices this small are balanced too
+    monkeypatch.setattr(preconditioner, "_WORTH", 0)
+    with threads(workers, each) as client:
+        assert_agrees(run(SWEEP, False, client, placement="rounded tiles"))
+        assert client.cluster.scheduler.n_tasks < 50 + workers  # the solves take over a hundred steps
+        client.submit(int).result()
+        assert not any(client.run(lambda dask_worker: len(dask_worker.state.actors)).values())
+
+
+def test_progress_moves_within_a_variable(monkeypatch):
+    shown, saved = [], []
+    monkeypatch.setattr(TiledProgress, "_show", lambda self, share: shown.append(share))
+    monkeypatch.setattr(
+        Recorder, "record", lambda *given, record=Recorder.record: saved.append(len(shown)) or record(*given)
+    )
+    run(SWEEP, False, placement="tiles", quantities="lambda_min")
+    assert saved[0] > 50
+    assert (np.diff(shown) > 0).all()
+    assert shown[-2] < shown[-1] == 1
+
+
+def killing(victim):
+    """A solver that kills a worker at its thirtieth call on the team, once."""
+
+    def smallest(team, *arguments):
+        from gramsweep.matrix.solves import smallest
+
+        pids, total, calls = team.gather(lambda part: os.getpid()), team.total, []
+
+        def sabotaged(*given, **keywords):
+            calls.append(given)
+            if len(calls) == 30 and not marker.exists():
+                marker.touch()
+                os.kill(pids[victim], signal.SIGKILL)
+            return total(*given, **keywords)
+
+        team.total = sabotaged
+        return smallest(team, *arguments)
+
+    marker = Path("killed").resolve()
+    return smallest
+
+
+@pytest.mark.drill
+@pytest.mark.parametrize("victim", [0, 1, 3], ids=["the leader", "a leaf", "the child of another"])
+def test_a_worker_lost_mid_solve_costs_only_time(monkeypatch, victim):
+    monkeypatch.setattr(solves, "smallest", killing(victim))
+    with Client(n_workers=4, threads_per_worker=1, dashboard_address="127.0.0.1:0", set_as_default=False) as client:
+        assert_agrees(run(SWEEP, False, client, placement="rounded tiles"))
+    assert Path("killed").exists()
+
+
+@pytest.mark.drill
+def test_the_others_take_over_from_a_worker_that_has_no_successor(monkeypatch, capsys):
+    lead = pools.ClusterPool.lead
+
+    def leaving(self, function, *arguments):
+        if function is solves.is_above:
+            self.client.cluster.scale(1)
+            self.client.sync(self.client.cluster._correct_state)
+        return lead(self, function, *arguments)
+
+    monkeypatch.setattr(pools.ClusterPool, "lead", leaving)
+    with threads(2, 2) as client:
+        assert_agrees(run(SWEEP, False, client, placement="rounded tiles"))
+    assert "tiles have 1 of their 2 workers" in capsys.readouterr().err
+
+
+def test_a_run_that_is_cut_short_keeps_the_variables_that_it_finished(monkeypatch):
+    def interrupt(*given):
+        raise KeyboardInterrupt
+
+    names = ["lambda_min_limit", "lambda_max_limit", "bound_certified"]
+    with monkeypatch.context() as patch:
+        patch.setattr(solves, "is_above", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            run(SWEEP, "s.zarr", quantities=names, placement="tiles")
+    before, solved = xr.open_zarr("s.zarr").load(), []
+    assert before.lambda_min > 0
+    monkeypatch.setattr(solves, "smallest", lambda team, name, top: solved.append(name) or SMALLEST(team, name, top))
+    after = run(SWEEP, "s.zarr", quantities=names, placement="tiles")
+    assert [name.kernel for name in solved] == ["G_n"]
+    assert (after.status, after.lambda_min_limit) == (1, before.lambda_min_limit)
