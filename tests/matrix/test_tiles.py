@@ -97,7 +97,7 @@ def solved(team, rough_inverse):
 
     held, exact = (partial(counted, function) for function in (solves.product, solves.exact_product))
     largest = solves.extremes_of_block(team, NAME, np.arange(team.rows))[1]
-    found = Davidson(team, largest, held, solves.step(team, NAME), exact).iterate(rough_inverse)
+    found = Davidson(team, largest, held, solves.step(team, NAME), exact, np.arange(0)).iterate(rough_inverse)
     return found, calls.count(solves.product), calls.count(solves.exact_product)
 
 
@@ -158,6 +158,17 @@ def test_duplicate_rows_give_zero():
     np.save("X.npy", X)
     _, found = both({"inputs": {"path": "X.npy"}, "quantities": EXTREMES, "grid": {"m": 400, "n": 3000}})
     assert found.lambda_min == found.lambda_min_limit == 0
+
+
+@pytest.mark.parametrize(("pairs", "angle"), [(4, 1e-8), (8, 1e-4), (20, 1e-7), (60, 1e-6)])
+def test_pairs_that_are_all_as_close_need_no_factorisation(pairs, angle, monkeypatch):
+    monkeypatch.delattr(OwnPool, "cholesky_solver")
+    rng = np.random.default_rng(0)
+    X, moves = slow.unit(rng.standard_normal((600, 10))), rng.standard_normal((pairs, 10))
+    X[-pairs:] = X[:pairs] + angle * slow.unit(moves - (moves * X[:pairs]).sum(axis=1)[:, None] * X[:pairs])
+    dense, found = both({"inputs": {"path": X}, "quantities": EXTREMES, "grid": {"m": 600, "n": 3000}})
+    assert_extremes_agree(dense, found)
+    assert found.lambda_min_limit.item() == pytest.approx(angle / (2 * np.pi), rel=1e-2)
 
 
 def test_a_smooth_kernel_in_few_dimensions_gives_zero_without_tiles(monkeypatch):

@@ -85,13 +85,16 @@ def _symmetric_term(V: np.ndarray, defect: np.ndarray) -> _Term:
 class Davidson:
     """Finds the smallest eigenvalue of a semidefinite matrix whose largest is known.
 
-    `product` may use tiles whose entries were rounded at random, by up to `step`. `exact` makes them afresh in float64,
-    at far greater cost.
+    `product` may use tiles whose entries were rounded at random, by up to `step`, except among the inputs
+    `unrounded`. `exact` makes them afresh in float64, at far greater cost.
     """
 
     VECTORS = "vectors"
 
-    def __init__(self, team: Team, largest: float, product: Product, step: float, exact: Product) -> None:
+    def __init__(
+        self, team: Team, largest: float, product: Product, step: float, exact: Product, unrounded: np.ndarray
+    ) -> None:
+        self._unrounded = unrounded
         self._m, self._product, self._step, self._exact = team.rows, product, step, exact
         self._space, self.floor = _Subspace(team, min(BASIS, self._m - 1)), self._m * EPS * largest
         # Float64 tiles may stand in for a dense matrix that would have fitted, so they keep its tolerance too.
@@ -134,6 +137,10 @@ class Davidson:
             # A Ritz value lies above the eigenvalue, so one under the floor settles the matter.
             if error + rounding <= aim or value + rounding <= self.floor:
                 return Estimate(value, error + rounding)
+            # Rounding acts only through the other inputs, on which a near-duplicate's eigenvector has next to nothing.
+            elsewhere = 2 * rounding_norm(self._step, self._m) * np.linalg.norm(np.delete(V[0], self._unrounded))
+            if error <= aim and elsewhere <= self.floor / 2:
+                return Estimate(value, error + float(elsewhere))
             if error > aim / 4 and value > self.floor:
                 continue
             if len(self._terms) == _MOST_CORRECTIONS:

@@ -22,7 +22,6 @@ COLUMNS = 256  # that are tried at once; each lot costs about thirty steps of th
 MOST_COLUMNS = 768
 _LEAST = 0.05  # added where FᵀF errs, over the matrix's diagonal: on the very smoothest functions it is far too small
 _WORTH = 2.0  # how many times too large FᵀF must be on a lot's new directions, on average
-_SUSPECTS = 3  # rows of F whose inputs are tried for a dependence
 
 
 def _regress(kernel: Kernel, size: float, whole: Inputs, neighbours: np.ndarray, ridge: float) -> np.ndarray:
@@ -65,15 +64,19 @@ def _times_square(part: Part, name: MatrixName, ridge: float, V: np.ndarray) -> 
     return (F.T @ (F @ V.T)).T
 
 
-def _longest_rows(part: Part, name: MatrixName) -> list[tuple[float, list[int]]]:
-    F = _factor(part, name, 0.0)
+def _longest_rows(part: Part, name: MatrixName, count: int, each: int) -> list[tuple[float, list[int]]]:
+    F, found = _factor(part, name, 0.0), []
     squares = F.multiply(F).sum(axis=1)
-    return [(squares[i], F[[i]].indices.tolist()) for i in np.argsort(squares)[-_SUSPECTS:]]
+    for i in np.argsort(squares)[-count:]:
+        row = slice(F.indptr[i], F.indptr[i + 1])
+        found.append((squares[i], F.indices[row][np.argsort(abs(F.data[row]))[-each:]].tolist()))
+    return found
 
 
-def likeliest_to_cancel(team: Team, name: MatrixName) -> np.ndarray:
-    """The inputs of F's longest rows. A row is long if a few inputs nearly cancel, as duplicates do."""
-    return np.unique([i for _, inputs in sorted(team.total(_longest_rows, name))[-_SUSPECTS:] for i in inputs])
+def likeliest_to_cancel(team: Team, name: MatrixName, count: int, each: int) -> np.ndarray:
+    """The inputs of the largest entries in each of F's longest rows. A row is long if a few inputs nearly cancel."""
+    longest = sorted(team.total(_longest_rows, name, count, each))[-count:]
+    return np.unique([i for _, inputs in longest for i in inputs])
 
 
 def _whitener(gram: np.ndarray, least: float) -> np.ndarray:

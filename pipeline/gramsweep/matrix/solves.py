@@ -17,6 +17,7 @@ from .tiles import MatrixName
 
 _MOST_STEPS = 1500  # of conjugate gradients
 _MOST_REFINEMENTS = 4
+_PAIRS = 512  # of inputs that may nearly repeat, among which the tiles' rounding is made good
 _LOWEST = 64  # Ritz vectors that Davidson's method leaves, to speed the certificate
 
 
@@ -34,15 +35,19 @@ def step(team: Team, name: MatrixName) -> float:
     return max(team.gather(tiles.rounding, name))
 
 
-def extremes_of_block(team: Team, name: MatrixName, rows: np.ndarray) -> tuple[float, float]:
+def _block(team: Team, name: MatrixName, inputs: np.ndarray) -> DenseMatrix:
+    return DenseMatrix.of(team.tiler.kernel(name.kernel), team.tiler.whole.take(inputs)).times(1 / name.unit)
+
+
+def extremes_of_block(team: Team, name: MatrixName, inputs: np.ndarray) -> tuple[float, float]:
     """The least and greatest eigenvalues of the block of some inputs. The whole matrix's lie outside them."""
-    block = DenseMatrix.of(team.tiler.kernel(name.kernel), team.tiler.whole.take(rows))
-    return block.smallest() / name.unit, block.norm() / name.unit
+    block = _block(team, name, inputs)
+    return block.smallest(), block.norm()
 
 
 def least_of_suspects(team: Team, name: MatrixName) -> float:
     """The least eigenvalue on the inputs that are likeliest to cancel."""
-    return extremes_of_block(team, name, preconditioner.likeliest_to_cancel(team, name))[0]
+    return extremes_of_block(team, name, preconditioner.likeliest_to_cancel(team, name, 3, tiles.NEIGHBOURS + 1))[0]
 
 
 def solve(team: Team, name: MatrixName, B: np.ndarray, ridge: float) -> tuple[np.ndarray, np.ndarray]:
@@ -63,11 +68,25 @@ def solve(team: Team, name: MatrixName, B: np.ndarray, ridge: float) -> tuple[np
     raise NoSolution
 
 
+def _patch(team: Team, name: MatrixName) -> tuple[np.ndarray, np.ndarray]:
+    """Inputs that nearly repeat, and what rounding took from their block. It would shuffle their tiny eigenvalues."""
+    inputs = preconditioner.likeliest_to_cancel(team, name, min(_PAIRS, team.rows // 4 + 1), 2)
+    return inputs, _block(team, name, inputs).to_array() - team.total(tiles.stored_block, name, inputs)
+
+
 def smallest(team: Team, name: MatrixName, largest: float) -> Estimate | None:
     """The smallest eigenvalue, given the largest. None if the iteration stalls."""
     rough_inverse = RoughInverse(team, name)
     team.kept.pop("lowest", None)
-    solver = Davidson(team, largest, partial(product, team, name), step(team, name), partial(exact_product, team, name))
+    moved = step(team, name)
+    patched, patch = _patch(team, name) if moved else (np.arange(0), np.empty((0, 0)))
+
+    def patched_product(V: np.ndarray) -> np.ndarray:
+        AV = product(team, name, V)
+        AV[:, patched] += V[:, patched] @ patch
+        return AV
+
+    solver = Davidson(team, largest, patched_product, moved, partial(exact_product, team, name), patched)
     found = solver.iterate(rough_inverse)
     team.kept["lowest"] = name, solver.leave_lowest(_LOWEST)
     return found

@@ -199,3 +199,13 @@ def first_rows(part: Part, name: MatrixName, start: int, stop: int) -> np.ndarra
         if not tile.left:
             rows[:, tile.top : tile.top + len(tile.entries)] = tile.rough(slice(start, stop)).T * (1 if tile.top else 2)
     return rows
+
+
+def stored_block(part: Part, name: MatrixName, inputs: np.ndarray) -> np.ndarray:
+    """The block of some inputs, in ascending order, as products see it."""
+    block = np.zeros((len(inputs),) * 2)
+    for entries, top, left, unit in part.shard(name).tiles:
+        rows = slice(*np.searchsorted(inputs, [top, top + len(entries)]))
+        columns = slice(*np.searchsorted(inputs, [left, left + entries.shape[1]]))
+        block[rows, columns] = unit * entries[np.ix_(inputs[rows] - top, inputs[columns] - left)]
+    return block + block.T
