@@ -35,9 +35,8 @@ for q in stored().values():
     axes = recipe(q.name, USUAL_FACTS).axes
     notes = [f"Along {code(dim.name for dim in q.dimensions)}."] if q.along else []
     if q.target:
-        notes.append(
-            f"{q.side.capitalize()} bound on `{q.target}`, with probability {1 if q.certain else '1 − delta'}."
-        )
+        chance = "1" + " − delta" * (not q.certain) + " − 10⁻⁶" * (q.doubt > 0)
+        notes.append(f"{q.side.capitalize()} bound on `{q.target}`, with probability {chance}.")
     notes += [f"Brings {code(q.brings)}."] * bool(q.brings) + [f'In `"{q.group}"`.'] * bool(q.group)
     lines.append(row(f"`{q.name}`", q.description, "all" if axes == AXES else ", ".join(axes), " ".join(notes)))
 

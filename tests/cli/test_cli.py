@@ -202,4 +202,6 @@ def test_analyze_fits_the_targets_in_a_table(cli):
     assert found["ridge"] == [0.1, 0.5]
     np.testing.assert_allclose(found["ridge_test_mse_limit"], [((f - Y[20:]) ** 2).sum() / 10 for f in fits])
     assert f"{found['ridge_test_mse_limit'][0]:.5g}" in cli(*tested).stdout
+    assert "y: 3 classes." in cli(*given).stdout
+    assert "--test-key picks from the file of --test" in cli(*given, "--test-key", "a:c").stderr
     assert "Give --test-targets too" in cli(*given, "--test", "test.csv").stderr

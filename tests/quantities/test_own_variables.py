@@ -72,7 +72,7 @@ def test_a_typo_fails_its_cells_and_can_be_mended(cli):
     Path("mine.py").write_text("def gap(eigenvalues):\n    return eigenvalues[0] - eigenvalues[1]")
     mended = cli("run", "s.toml", "--workers", 1)
     assert mended.returncode == 0
-    assert "gap to recompute in 1 cells: its function, or one that it needs, was edited" in mended.stderr
+    assert "gap to recompute in 1 cells: its function, one that it needs, or its ridges changed" in mended.stderr
     np.testing.assert_allclose(xr.open_zarr("s.zarr").gap, run(sweep(gap=gap), False, n=5).gap)
 
 

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
@@ -179,7 +180,7 @@ def test_bad_targets_are_refused_with_the_cause(sweep, words):
         ({"test_size": 26}, "test_size is 26, but .* 25"),
         ({"test_size": None}, "test_size is its default"),
         ({"inputs": FILE | {"targets": CLASSES[::-1]}}, "content of inputs.targets"),
-        ({"inputs": FILE | {"test_path": ROWS}}, "content of inputs.test_path"),
+        ({"inputs": FILE | {"test_path": ROWS}}, "inputs.test_path is given, but .* without it"),
         ({"targets": {"bumps": {"function": first, "noise": 1}}}, "targets.bumps.noise is 1.0"),
         ({"targets": {"bumps": {"function": lambda X: X[:, 1]}}}, "targets.bumps is not the function that it was"),
         ({"targets": {"bumps": {"teacher": 2}}}, "targets.bumps.teacher is 2"),
@@ -190,6 +191,78 @@ def test_a_store_refuses_other_targets_under_the_same_name(change, words):
     run(sweep, "s.zarr")
     with pytest.raises(gramsweep.InputError, match=words):
         run(sweep | change, "s.zarr", m=30, quantities="lambda_min")
+
+
+OF_FILE = {"inputs": FILE, "grid": {"m": 20, "n": 30}, "quantities": ["ridge_test_mse"]}
+TESTS = {"test_path": ROWS[:9] + 1, "test_targets": CLASSES[:9]}
+
+
+@pytest.mark.parametrize("change", [{"targets": CLASSES[::-1]}, TESTS])
+def test_regression_keeps_to_the_examples_that_a_store_was_trained_on(change):
+    trained = OF_FILE | {"distributions": {"t": {"train": TRAIN}}}
+    run(trained, "s.zarr", distribution="t", quantities="training")
+    with pytest.raises(gramsweep.InputError, match=f"inputs.{next(iter(change))} is"):
+        run(OF_FILE, "s.zarr", inputs=FILE | change)
+    assert run(trained, "s.zarr", distribution="t").status.all()
+
+
+def test_test_examples_may_be_added_while_nothing_rests_on_them():
+    run(OF_FILE, "s.zarr", quantities="alignment")
+    tested = OF_FILE | {"inputs": FILE | TESTS}
+    xr.testing.assert_allclose(run(tested, "s.zarr").ridge_test_mse, run(tested, False).ridge_test_mse)
+    assert len(gramsweep.draw("s.zarr").y_test) == 9
+    with pytest.raises(gramsweep.InputError, match="content of inputs.test_path"):
+        run(OF_FILE, "s.zarr")
+
+
+def test_test_errors_without_test_examples_are_not_silently_nan():
+    with pytest.raises(gramsweep.InputError, match="inputs.test_targets: this key is needed"):
+        run(OF_FILE, False, inputs=FILE | {"test_path": ROWS})
+    with pytest.warns(UserWarning, match="there are no test examples"):
+        run(OF_FILE, False, m=60)
+
+
+def test_whole_numbers_that_look_like_values_are_refused_unless_nothing_asks_for_them():
+    prices = {"path": ROWS, "targets": np.arange(60) * 1000}
+    for quantities in "regression", "alignment":
+        with pytest.raises(gramsweep.InputError, match="60 classes, most of them of one example"):
+            run(OF_FILE, False, inputs=prices, quantities=quantities)
+    assert "alignment" not in run(OF_FILE, False, inputs=prices, quantities="all")
+    assert run(OF_FILE, False, inputs=prices | {"targets": np.eye(60)}, quantities="alignment").alignment > 0
+
+
+def test_test_inputs_with_their_columns_in_another_order_are_refused():
+    frame = pd.DataFrame(ROWS, columns=[*"abcd"])
+    swapped = frame[[*"acbd"]]
+    frame.to_csv("train.csv", index=False)
+    swapped.to_csv("test.csv", index=False)
+    files = FILE | {"path": "train.csv", "test_path": "test.csv", "test_targets": CLASSES}
+    for inputs in files, files | {"path": frame, "test_path": swapped}:
+        with pytest.raises(gramsweep.InputError, match="'c' is column 2 of .*, but column 3 of the inputs"):
+            run(OF_FILE, False, inputs=inputs)
+    with pytest.raises(gramsweep.InputError, match="'c' is column 2 of X_test"):
+        gramsweep.analyze(frame, y=CLASSES, X_test=swapped, y_test=CLASSES)
+    in_order = run(OF_FILE, False, inputs=files | {"key": [*"abcd"]})
+    xr.testing.assert_allclose(in_order, run(OF_FILE, False, inputs=files | {"test_path": "train.csv"}))
+
+
+def test_a_function_must_give_the_same_targets_each_time():
+    with pytest.raises(gramsweep.InputError, match="other targets when called again"):
+        run(with_target({"function": lambda X: np.random.default_rng().random(len(X))}), False)
+
+
+def test_a_table_that_the_grid_does_not_name_is_refused():
+    with pytest.raises(gramsweep.InputError, match='add target = "bumps"'):
+        run(OF_FILE | {"targets": TARGETS}, False)
+
+
+def test_draw_says_how_to_get_targets_that_only_training_has_used():
+    sweep = with_target({"function": first}) | {"distributions": {"t": {"train": TRAIN}}}
+    run(sweep, "s.zarr", distribution="t", quantities="train_loss")
+    with pytest.raises(gramsweep.InputError, match="has not kept these targets"):
+        _ = gramsweep.draw("s.zarr").y
+    run(sweep, "s.zarr", distribution="t", quantities="alignment")
+    assert np.array_equal((drawn := gramsweep.draw("s.zarr")).y, drawn[0][:, 0])
 
 
 def test_a_format_4_store_opens_and_extends():

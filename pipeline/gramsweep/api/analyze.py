@@ -29,7 +29,7 @@ from ..quantities.facts import USUAL_FACTS
 from ..quantities.family import Family, Network, Series
 from ..quantities.problem import Problem
 from ..quantities.registry import needs_targets, recipe, steps_of
-from ..readers import as_rows, precision_of, refuse_misfit, refuse_zero_rows
+from ..readers import as_rows, precision_of, refuse_misfit, refuse_reordered, refuse_zero_rows
 from ..schedule.costs import Step, costly_steps, needs_whole_matrix, pairing_seconds
 from ..schedule.fit import Schedule, fit
 from ..schedule.jobs import Job, plan_family
@@ -168,6 +168,7 @@ def analyze(
     settings = checked(Analysis, delta=delta, subgradient=subgradient, trials=trials, seed=seed, ridge=ridge)
     others = {"W": W, "depth": depth, "scale": scale, "gain": gain, "bias": bias, "distribution": distribution}
     refuse_with_network(network is not None, others | {"device": device, "outputs": outputs, "layers": layers}, "{}")
+    refuse_reordered(X, X_test, "X_test")
     if network is not None:
         X = as_inputs(X, "X")
         given = take_network(X, network, activation, degree, kernel or "ntk", outputs, layers)

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..errors import InputError
 from ..laws.law import Size
 from ..laws.layers import layers_of
 from ..laws.streams import Source
@@ -43,6 +44,11 @@ class Drawn(tuple[np.ndarray, Any]):
     def y(self) -> np.ndarray | None:
         """The targets, as regression takes them: (m,), or (m, columns). None if the cell has none."""
         (examples, kept, _), size = self._targets, self._size
+        if kept and kept["training"] is None:
+            raise InputError(
+                "the store has not kept these targets, and runs no function that it names. Run the sweep with a"
+                ' variable that takes them, such as "alignment".'
+            )
         y = joined(examples.training(self._source, size.m, size.degree))[1] if examples and not kept else None
         return _plain(kept.get("training", y))
 

@@ -54,17 +54,23 @@ def analyze(
     json: Annotated[bool, typer.Option("--json", help="Print every variable as JSON.")] = False,
 ) -> None:
     """Show how well conditioned your kernel is, which rows are to blame, and the width that it needs."""
-    from ..readers import read_described, read_rows, read_targets
+    from ..readers import read_described, read_targets, refuse_reordered
 
     if w_file is None and (w_key is not None or transpose):
         raise InputError(f"{'--transpose reads' if w_key is None else '--w-key picks from'} W_FILE, and none is given.")
     X, W = read_described(x_file, x_key), None if w_file is None else read_described(w_file, w_key, transpose)
     if rows and rows > len(X.rows):
         raise InputError(f"--rows {rows} is more than the {len(X.rows):,} rows of {x_file}.")
-    if targets is None and targets_key is not None:
-        raise InputError("--targets-key picks from the file of --targets, and none is given.")
+    for flag, file, key in (
+        ("--targets", targets, targets_key),
+        ("--test", test, test_key),
+        ("--test-targets", test_targets, test_targets_key),
+    ):
+        if file is None and key is not None:
+            raise InputError(f"{flag}-key picks from the file of {flag}, and none is given.")
     y = None if targets is None else read_targets(targets, targets_key)
-    X_test = None if test is None else read_rows(test, test_key or x_key)
+    X_test = None if test is None else read_described(test, test_key or x_key)
+    refuse_reordered(X, X_test, str(test))
     y_test = None if test_targets is None else read_targets(test_targets, test_targets_key or targets_key)
 
     from rich.console import Console
@@ -80,7 +86,7 @@ def analyze(
 
     settings = checked(Analysis, delta=delta, subgradient=subgradient, trials=trials, seed=seed, ridge=ridge or 0)
     flags = {"targets": "--targets", "test_path": "--test", "test_targets": "--test-targets"}
-    examples = take_examples(X.rows, y, X_test, y_test, flags)
+    examples = take_examples(X.rows, y, X_test and X_test.rows, y_test, flags)
     if examples and examples.targets is not None:
         examples = replace(examples, targets=examples.targets[:rows])
     others = {"W": W, "depth": depth, "scale": scale, "gain": gain, "bias": bias, "distribution": distribution}
@@ -105,7 +111,7 @@ def analyze(
             which, order = int(outputs) if outputs.isdecimal() else outputs, layers.split(",") if layers else None
             given = take_network(inputs, network, activation, degree, kernel or "ntk", which, order, "--{} {}")
             found = network_analysis(inputs, given, settings, resources, examples)
-    for line in preface(found, x_file, x_key, rows, X, w_file, W, network, outputs):
+    for line in preface(found, x_file, x_key, rows, X, w_file, W, network, outputs, examples):
         print(line, file=sys.stderr if json else sys.stdout)
     if json:
         print(findings.as_json(found))

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
+from ..laws.targets import Examples
 from ..readers import Read
 from ..readers.picking import listed
 
@@ -21,6 +22,7 @@ def preface(
     W: Read | None,
     network: str | None,
     outputs: str,
+    examples: Examples | None,
 ) -> Iterator[str]:
     """`found` is the dataset of the analysis."""
     if W and W.left_out:
@@ -43,3 +45,6 @@ def preface(
     yield f"X: {X.taken} of {x_file}, {'used as given' if network else 'scaled to unit length'}."
     if W:
         yield f"W: {W.taken} of {w_file}."
+    if examples:
+        taken = f"{examples.classes} classes" if examples.classes else "real values"
+        yield f"y: {taken}.{' To fit whole numbers as values, rescale them.' * (examples.classes > 2)}"

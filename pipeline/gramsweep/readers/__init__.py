@@ -15,7 +15,7 @@ import numpy as np
 
 from ..errors import InputError
 from . import binary, foreign, parquet, text
-from .checks import as_array, as_rows, as_targets, flat_rows, real, refuse_misfit, refuse_zero_rows
+from .checks import as_array, as_rows, as_targets, flat_rows, real, refuse_misfit, refuse_reordered, refuse_zero_rows
 from .dtypes import precision_of
 from .objects import is_array_like
 from .picking import Found, Key, Request
@@ -36,6 +36,7 @@ __all__ = [
     "read_tensors",
     "refuse_misfit",
     "refuse_quantised",
+    "refuse_reordered",
     "refuse_zero_rows",
 ]
 
@@ -75,6 +76,7 @@ class Read(NamedTuple):
     taken: str  # which columns or which array, and the shape
     left_out: tuple[str, ...]  # the names of the file's other arrays
     precision: float  # `precision_of` the type that the rows were saved in
+    columns: tuple[str, ...]  # the names of those that were taken from a table
 
 
 def read_rows(path: str | os.PathLike[str], key: Key = None, transpose: bool = False) -> np.ndarray:
@@ -89,7 +91,7 @@ def read_rows(path: str | os.PathLike[str], key: Key = None, transpose: bool = F
 def read_described(path: str | os.PathLike[str], key: Key = None, transpose: bool = False) -> Read:
     """`read_rows`, with an account of what was read."""
     name = os.fspath(path)
-    values, taken, left_out, precision = _read(Request(name, key))
+    values, taken, left_out, precision, columns = _read(Request(name, key))
     if transpose:
         if values.ndim != 2:
             raise InputError(f"{taken} of {name} has shape {values.shape}, and only a matrix can be transposed.")
@@ -97,7 +99,7 @@ def read_described(path: str | os.PathLike[str], key: Key = None, transpose: boo
     elif values.ndim > 2:
         taken += f", flattened from {_shape(values)}"
     rows = flat_rows(values, name)
-    return Read(rows, f"{taken} ({_shape(rows)})", left_out, max(precision, precision_of(values)))
+    return Read(rows, f"{taken} ({_shape(rows)})", left_out, max(precision, precision_of(values)), columns)
 
 
 def read_targets(path: str | os.PathLike[str], key: Key = None) -> np.ndarray:

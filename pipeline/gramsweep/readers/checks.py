@@ -71,6 +71,17 @@ def refuse_misfit(W: np.ndarray, d: int, remedy: str = "") -> None:
         raise InputError(f"W has shape {W.shape}, but X has d={d} columns.{advice}")
 
 
+def refuse_reordered(training: object, test: object, name: str) -> None:
+    """Refuse test inputs whose named columns are in other places. Each is a table, a `Read`, or has no names."""
+    places, names = ([str(label) for label in getattr(each, "columns", ())] for each in (training, test))
+    for at, label in enumerate(names):
+        if label in places and places[at : at + 1] != [label] and label.strip("0123456789"):
+            raise InputError(
+                f"{label!r} is column {at + 1} of {name}, but column {places.index(label) + 1} of the inputs. Give both"
+                " their columns in one order; for a file, a key can list them."
+            )
+
+
 def refuse_zero_rows(array: np.ndarray, name: str) -> None:
     _refuse_rows(~array.any(axis=1), name, "is all zeros, so it has no direction")
 

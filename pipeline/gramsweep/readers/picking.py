@@ -27,6 +27,7 @@ class Found(NamedTuple):
     taken: str = "the array"
     left_out: tuple[str, ...] = ()
     precision: float = EPS  # of the coarsest column, which the type of `values` may no longer show
+    columns: tuple[str, ...] = ()  # the names of those that were taken from a table
 
 
 def listed(items: Sequence[str]) -> str:

@@ -84,13 +84,18 @@ def read_table(table: Table, request: Request) -> Found:
         is_enough = request.targets or values.shape[1] - len(doubts) >= 2
         advice = _advice(table, request, clear if is_enough else [], numeric if doubts else [], faults)
         raise _refusal(table, request, faults, advice)
-    return Found(values, f"column{'s' * (len(chosen) > 1)} {spans(names, chosen)}", precision=precision)
+    taken = f"column{'s' * (len(chosen) > 1)} {spans(names, chosen)}"
+    return Found(values, taken, precision=precision, columns=tuple(names[j] for j in chosen))
 
 
 def _refusal(table: Table, request: Request, faults: Mapping[int, str], advice: str) -> InputError:
     name, fault = table.names[min(faults)], faults[min(faults)]
     if advice:
         return InputError(f"column {name!r} of {request.path} {fault}.{advice}")
+    if request.targets:
+        return InputError(
+            f"column {name!r} of {request.path} {fault}. Number the classes 0, 1, 2, … in place of names."
+        )
     return InputError(f"cannot read {request.path}: column {name!r} {fault}, and too few columns of numbers are left.")
 
 

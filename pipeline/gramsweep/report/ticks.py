@@ -63,7 +63,8 @@ class _Roomy(ticker.Locator):
         """Sets of ticks from best to worst, each with how many of them must be in view."""
         if 0 < len(self._points) < 6 and low <= self._points[0] and self._points[-1] <= high:
             start, *places, end = self.axis.get_transform().transform(np.array([low, *self._points, high]))
-            if len(places) == 1 or min(np.diff(places)) > (end - start) / 7:
+            are_plain = all(float(f"{point:.4g}") == point or point % 1 == 0 for point in self._points)
+            if len(places) == 1 or (are_plain and min(np.diff(places)) > (end - start) / 7):
                 yield self._points, 1
         scale = self.axis.get_scale()
         if scale != "linear" and high > 0:

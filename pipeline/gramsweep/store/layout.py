@@ -216,9 +216,10 @@ def _implied_datasets(settings: dict[str, Any], axes: dict[str, list[Any]]) -> d
     return {settings["inputs"]: {}} if settings.get("inputs") in ("sphere", "orthant") else {}
 
 
-def merged(old: dict[str, dict[str, Any]], new: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+def merged(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
     """Records by label. A later sweep may tell more of one, but changes nothing that is known."""
-    return {label: new.get(label, {}) | old.get(label, {}) for label in old | new}
+    both = {key: merged(old[key], new[key]) for key in old if isinstance(old[key], dict) and key in new}
+    return old | {key: value for key, value in new.items() if key not in old} | both
 
 
 def _adds_to(variable: Variable, stored: Variable | None) -> bool:

@@ -41,12 +41,16 @@ def _shown(setting: Any) -> str:
     return "its default" if setting is None else repr(setting)
 
 
+def _is_tested(layout: Layout) -> bool:
+    """Whether any variable of regression may rest on the test examples."""
+    built_in = layout.variables.keys() & stored().keys()
+    return "y_test" in steps_of(tuple(built_in), USUAL_FACTS) or bool(layout.targets and layout.own_variables)
+
+
 def _of_settings(wanted: Layout, old: Layout, store: str) -> Iterator[str]:
-    is_tested = any("y_test" in steps_of((name,), USUAL_FACTS) for name in old.variables.keys() & stored().keys())
-    is_tested |= bool(old.targets and old.own_variables)
     for key in wanted.settings | old.settings:
         value, before = wanted.settings.get(key), old.settings.get(key)
-        if key == "test_size" and before is None and not is_tested:
+        if key == "test_size" and before is None and not _is_tested(old):
             continue  # nothing rests on the default yet
         if before != value:
             cause = _WORDED.get(key, "{key} is {value}, but {store} was made with {stored}")
@@ -93,11 +97,26 @@ def _of_datasets(wanted: Layout, old: Layout, store: str) -> Iterator[str]:
             yield f"the content of {key}.path is not what {store} was made from"
 
 
+def _fixed_companions(layout: Layout) -> Iterator[tuple[str, str, str | None]]:
+    """Each part that came with a file and may no longer change, with its checksum; None if it must stay absent."""
+    for key, checksums in layout.targets.get(FILE_TARGETS, {}).items():
+        for part in COMPANIONS:
+            if (before := checksums.get(f"{part}_checksum")) or part == "targets" or _is_tested(layout):
+                yield key, part, before
+    for record in (record for record in layout.distributions.values() if "train" in record):
+        for key, checksums in examples_in(record, layout).items():
+            for part in COMPANIONS if "targets_checksum" in checksums else ["test_path"]:
+                yield key, part, checksums.get(f"{part}_checksum")
+
+
 def _of_targets(wanted: Layout, old: Layout, store: str) -> Iterator[str]:
-    now, then = (layout.targets.get(FILE_TARGETS, {}) for layout in (wanted, old))
-    for key, part in itertools.product(now.keys() & then.keys(), COMPANIONS):
-        if now[key].get(f"{part}_checksum") != then[key].get(f"{part}_checksum"):
-            yield f"the content of {table_key(key.removeprefix(EXAMPLES))}.{part} is not what {store} was made from"
+    now = wanted.targets.get(FILE_TARGETS, {})
+    for key, part, before in _fixed_companions(old):
+        if key in now and now[key].get(f"{part}_checksum") != before:
+            name = f"{table_key(key.removeprefix(EXAMPLES))}.{part}"
+            if before is None:
+                yield f"{name} is given, but {store} was made without it"
+            yield f"the content of {name} is not what {store} was made from"
     for name in wanted.targets.keys() & old.targets.keys() - {FILE_TARGETS}:
         for key in TargetTable.model_fields:
             if (value := wanted.targets[name].get(key)) != (before := old.targets[name].get(key)):

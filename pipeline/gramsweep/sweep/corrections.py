@@ -184,7 +184,7 @@ def _of_edited_variables(store: Store, wanted: Layout) -> Iterator[Correction]:
     for name in store.layout.own_variables:
         before = store.layout.functions[key := f"variables.{name}"]
         if wanted.functions.get(key, before) != before:
-            yield Correction("its function, or one that it needs, was edited", (name,), True, True)
+            yield Correction("its function, one that it needs, or its ridges changed", (name,), True, True)
 
 
 def _listed(names: list[str]) -> str:

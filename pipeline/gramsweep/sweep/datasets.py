@@ -9,8 +9,8 @@ import numpy as np
 from ..errors import InputError, unknown
 from ..laws.inputs import INPUT_LAWS, given_inputs, sampled_inputs
 from ..laws.law import Law
-from ..readers import as_rows, refuse_zero_rows
-from .files import checksum, name_of, rows_of, targets_of
+from ..readers import as_rows, refuse_reordered, refuse_zero_rows
+from .files import checksum, name_of, rows_and_table, targets_of
 from .functions import imported
 from .spec import DatasetTable, File, Spec
 
@@ -46,10 +46,10 @@ def class_labels(y: np.ndarray) -> np.ndarray | None:
     return y.argmax(axis=1) if np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all() else None
 
 
-def _read_inputs(file: File, key: str) -> np.ndarray:
-    X = rows_of(file, key)
+def _read_inputs(file: File, key: str) -> tuple[np.ndarray, object]:
+    X, table = rows_and_table(file, key)
     refuse_zero_rows(X, name_of(file, key))
-    return X
+    return X, table
 
 
 def refuse_misfit_targets(y: np.ndarray, inputs: int, training: np.ndarray, subject: str) -> None:
@@ -62,15 +62,17 @@ def refuse_misfit_targets(y: np.ndarray, inputs: int, training: np.ndarray, subj
         raise InputError(f"{subject} has shape {shapes}. Give both the same columns.")
 
 
-def _read_companions(table: DatasetTable, X: np.ndarray, key: str) -> dict[str, np.ndarray]:
-    """They are checked against the inputs."""
+def _read_companions(table: DatasetTable, X: np.ndarray, source: object, key: str) -> dict[str, np.ndarray]:
+    """They are checked against the inputs, which were read from `source`."""
     found = {}
     if test := table.test_path:
         test = test.model_copy(update={"key": table.key}) if test.key is None and not test.is_array else test
-        found["test_path"] = rows = _read_inputs(test, f"{key}.test_path")
+        rows, its_source = _read_inputs(test, f"{key}.test_path")
+        found["test_path"] = rows
         if rows.shape[1] != X.shape[1]:
             sizes = f"d={rows.shape[1]}, but the inputs have d={X.shape[1]}"
             raise InputError(f"{key}.test_path: {name_of(test, 'test_path')} has {sizes}.")
+        refuse_reordered(source, its_source, name_of(test, f"{key}.test_path"))
     for part, file, rows in (
         ("targets", table.targets, X),
         ("test_targets", table.test_targets, found.get("test_path", X)),
@@ -94,8 +96,8 @@ def _in_classes(y: np.ndarray, classes: list[int], key: str) -> np.ndarray:
 
 def read_dataset(label: str, table: DatasetTable, key: str) -> Dataset:
     """That of a file or an array."""
-    rows, positions = _read_inputs(table, key), None
-    companions = _read_companions(table, rows, key)
+    rows, source = _read_inputs(table, key)
+    companions, positions = _read_companions(table, rows, source, key), None
     if table.classes:
         positions = _in_classes(companions["targets"], table.classes, f"{key}.targets")
         rows, companions["targets"] = rows[positions], companions["targets"][positions]

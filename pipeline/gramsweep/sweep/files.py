@@ -14,7 +14,7 @@ from ..grid import Grid
 from ..laws.kept import Kept, KeptKey
 from ..laws.law import Parameters
 from ..progress import progress_of
-from ..readers import as_targets, flat_rows, read_rows, read_targets
+from ..readers import as_targets, flat_rows, read_described, read_targets
 from ..readers.checks import real
 from ..store.reader import Store
 from .paths import FIELD
@@ -34,10 +34,17 @@ def name_of(file: File, key: str) -> str:
     return f"the array of {key}" if file.is_array else file.path
 
 
-def rows_of(file: File, key: str, transpose: bool = False) -> np.ndarray:
+def rows_and_table(file: File, key: str, transpose: bool = False) -> tuple[np.ndarray, object]:
+    """The second has the names of the `columns`, if there are any."""
     if file.is_array:
-        return flat_rows(real(file.path, name_of(file, key)).T if transpose else file.path, name_of(file, key))
-    return read_rows(file.path, file.key, transpose)
+        given = real(file.path, name_of(file, key)).T if transpose else file.path
+        return flat_rows(given, name_of(file, key)), given
+    read = read_described(file.path, file.key, transpose)
+    return read.rows, read
+
+
+def rows_of(file: File, key: str, transpose: bool = False) -> np.ndarray:
+    return rows_and_table(file, key, transpose)[0]
 
 
 def each_file(grid: Grid, parameters: list[str], what: str) -> Iterator[Parameters]:

@@ -33,7 +33,7 @@ from .names import refuse_taken
 from .networks import Loaders, network_law
 from .paths import keys_read, refuse_out_of_range
 from .spec import MOST_CELLS, Spec
-from .targets import companions_of, targets_of
+from .targets import companions_of, refuse_unlabelled_tests, targets_of
 from .trained import refuse_bad_settings, trained_law, with_examples_by_label
 from .variables import keywords_of_variables, own_variables
 
@@ -52,6 +52,7 @@ class Study:
     networks: Loaders
     idle: list[str]  # quantities that are listed by name, and apply to no cell
     lacks_limit: bool  # something of G is asked for, in a cell that has none
+    lacks_tests: bool  # a test error is asked for, and no cell has test examples
 
     def _shadowed(self, old: Store | None) -> list[str]:
         """The built-in variables that it asks for, whose names a store has given to a user's own."""
@@ -84,6 +85,11 @@ class Study:
                 "G is NaN in some cells. Outside the paper's model it is not known for your own weights, nor for"
                 ' weights on the sphere with a bias. It always is for distribution = "gaussian".'
                 " For your own network it is that of `reference`."
+            )
+        if self.lacks_tests:
+            sentences.append(
+                "The test errors will be NaN, as there are no test examples. Give test_path and test_targets, or an m"
+                " that leaves some of the file's rows out."
             )
         if old and old.layout.grid.has("n") and not self.layout.grid.has("n"):
             sentences.append("This sweep has no n, so values that need a width stay pending in its new cells.")
@@ -245,6 +251,16 @@ def _idle(spec: Spec, names: tuple[str, ...], situations: set[frozenset[str]]) -
     return [shown_name(name) for name in names if shown_name(name) in listed and not applies(name)]
 
 
+def _lacks_tests(problem: Problem, layout: Layout, names: tuple[str, ...]) -> bool:
+    if "y_test" not in steps_of(names, USUAL_FACTS):
+        return False
+    for cell in layout.grid.cells(layout.grid.anywhere(meaningful(layout), ["inputs", "target", "m"])):
+        examples = problem.examples(cell["inputs"], cell["target"])
+        if examples and examples.test_count(problem.inputs[cell["inputs"]], cell["m"]):
+            return False
+    return True
+
+
 def situations_of(problem: Problem, layout: Layout, cells: np.ndarray) -> set[frozenset[str]]:
     """The sets of facts that hold in these cells."""
     kinds = layout.grid.anywhere(cells & meaningful(layout), ["inputs", "target", *MODEL_AXES, "distribution"])
@@ -298,7 +314,10 @@ def resolve(spec: Spec, device: str = "cpu") -> Study:
     )
     refuse_meaningless(layout)
     _refuse_sizes(laws, layout)
-    listed = [*({*select(spec.quantities, own=variables)} - {*variables}), *(made.name for made in variables.values())]
+    named = [name for name in spec.quantities if name != "all"]  # "all" takes only what can be had
+    listed = (*({*select(named, own=variables)} - {*variables}), *(made.name for made in variables.values()))
+    if "y_test" in steps_of(listed, USUAL_FACTS):
+        refuse_unlabelled_tests(datasets, grid)
     problem = Problem(
         laws,
         {label: dataset.law for label, dataset in datasets.items()},
@@ -323,7 +342,8 @@ def resolve(spec: Spec, device: str = "cpu") -> Study:
     lacks_limit = bool(STEPS_OF_G & steps_of(names, USUAL_FACTS)) and any("limit" not in facts for facts in situations)
     ridges, idle = spec.ridge if "ridge" in spec.model_fields_set else [], _idle(spec, names, situations)
     places, arrays = _places(spec, datasets)
-    return Study(problem, layout, targets.records, ridges, datasets, places, arrays, networks, idle, lacks_limit)
+    lacks = lacks_limit, _lacks_tests(problem, layout, names)
+    return Study(problem, layout, targets.records, ridges, datasets, places, arrays, networks, idle, *lacks)
 
 
 def joined_layout(wanted: Layout, old: Store | None) -> Layout:

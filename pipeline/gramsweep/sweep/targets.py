@@ -20,6 +20,7 @@ from .spec import Spec, TargetTable
 
 EXAMPLES = "examples of "  # and a label of `inputs`: the key of the checksums of what came with that file
 _MOST_CLASSES = 1000
+_MOST_LONERS = 10  # classes of one example, past which whole numbers look like values
 _TRIED_ROWS = 7
 
 
@@ -40,6 +41,12 @@ def encoded(companions: dict[str, np.ndarray], named: dict[str, str]) -> Example
         raise InputError(
             f"{named['targets']} has {len(classes):,} classes, and the limit is {_MOST_CLASSES:,}. {advice}"
         )
+    loners = np.count_nonzero(np.unique(labels, return_counts=True)[1] == 1)
+    if given["targets"].ndim == 1 and loners > max(len(classes) / 2, _MOST_LONERS):
+        raise InputError(
+            f"{named['targets']} would make {len(classes):,} classes, most of them of one example. {advice} If they are"
+            " classes, give one-hot rows."
+        )
     for part, y in given.items():
         if (labels := class_labels(y)) is None or not np.isin(labels, classes).all():
             raise InputError(
@@ -56,6 +63,14 @@ def companions_of(datasets: dict[str, Dataset], is_used: bool) -> dict[str, Exam
         with suppress(*[] if is_used else [InputError]):
             found[label] = encoded(dataset.companions, dataset.names)
     return found
+
+
+def refuse_unlabelled_tests(datasets: dict[str, Dataset], grid: Grid) -> None:
+    """For a sweep that asks for test errors."""
+    if {FILE_TARGETS, SHUFFLED} & {*grid.labels["target"]}:
+        for dataset in datasets.values():
+            if dataset.companions.keys() == {"targets", "test_path"}:
+                raise InputError(f"{dataset.key}.test_targets: this key is needed beside test_path, for test errors.")
 
 
 def _from_function(key: str, function: Callable[..., Any], columns: int | None, X: np.ndarray) -> np.ndarray:
@@ -84,7 +99,13 @@ def _of_table(name: str, table: TargetTable, tried: np.ndarray) -> Examples:
     if table.function is None:
         return Examples(table.teacher, harmonics=table.harmonics or (), noise=table.noise)
     call = partial(_from_function, f"targets.{name}", imported(table.function, "target"))
-    columns = call(None, tried).shape[1]
+    y = call(None, tried)
+    columns = y.shape[1]
+    if not np.allclose(call(columns, tried), y, rtol=1e-6, atol=1e-6 * abs(y).max()):
+        raise InputError(
+            f"targets.{name} gave other targets when called again on the same inputs, so runs could not agree. Let it"
+            " depend on X alone; the key `noise` adds seeded noise."
+        )
     return Examples(function=partial(call, columns), columns=columns, noise=table.noise)
 
 
@@ -105,6 +126,9 @@ def targets_of(spec: Spec, datasets: dict[str, Dataset], grid: Grid) -> Targets:
     built_in = FILE_TARGETS, SHUFFLED
     for name in spec.targets.keys() & built_in:
         raise InputError(f"targets.{name}: that name is built in. Choose another.")
+    if spec.targets and not grid.has("target"):
+        name = next(iter(spec.targets))
+        raise InputError(f'targets.{name} is not used until the grid names it: add target = "{name}".')
     files = {label: found.companions for label, found in datasets.items() if found.law.rows is not None}
     found = Targets({}, {FILE_TARGETS: {EXAMPLES + label: checksums_of(parts) for label, parts in files.items()}})
     for name in grid.named.get("target", []):
