@@ -16,7 +16,7 @@ from running import PLACEMENTS, run
 GRID = {"m": [7, 40], "n": [3, 70, 150], "distribution": ["uniform", "matching", "ragged"], "degree": [1, 2]}
 ON_TILES = ["lambda_max", "lambda_max_limit", "deviation", "bound_frobenius", "u_statistic", "lambda_min"]
 OTHERS = ["l2_discrepancy", "regularizer", "gamma_m", "coherence", "paper_lemma12", "limit_scale"]
-WHOLE = ["eigenvalues", "eigenvalues_limit", "bound_weyl"]  # which tiles refuse, or weaken
+WHOLE = ["eigenvalues", "eigenvalues_limit", "bound_weyl"]  # which tiles refuse, or give only to 1% of λ
 SWEEP = {"inputs": "orthant", "distributions": {"ragged": {"sampler": "samplers:ragged"}}, "grid": {"d": 4} | GRID}
 LAST = [{"degree": 1}, {}]  # in the second, `matching` at degree 2 has no meaning
 

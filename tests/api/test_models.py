@@ -27,6 +27,7 @@ MODELS |= {"scale": 0.8, "gain": 1.3, "bias": [0, 0.3], "distribution": ["gaussi
 SWEEP = {"grid": {"d": 6, "m": [7, 40], "n": [9, 60]} | MODELS, **slow_models.TABLES}
 EXTREMES = ["lambda_min", "lambda_max", "lambda_min_limit", "lambda_max_limit", "deviation"]
 SURVIVING = {"weyl", "whitened", "frobenius", "closest_pair", "hadamard", "chernoff", "bernstein"}
+SURVIVING |= {"certified", "certified_limit"}
 pytestmark = pytest.mark.filterwarnings("ignore:G is NaN in some cells")
 
 

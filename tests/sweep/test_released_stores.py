@@ -95,11 +95,11 @@ def test_cells_too_large_for_these_workers_wait_for_others(monkeypatch, capsys):
     assert "8 cells to recompute or recheck were out of this run's reach" in capsys.readouterr().err
 
 
-def test_tiles_weaken_no_bound_outside_the_runs_grid():
-    before = opened("outdated.zarr")
-    after = run(OUTDATED, "outdated.zarr", placement="tiles", **ONE_CELL)
-    assert after.status.sum() == after.status.sel(ONE_CELL) == 1
-    xr.testing.assert_equal(after.bound_chernoff.sel(m=40), before.bound_chernoff.sel(m=40))
+def test_tiles_can_bring_the_bounds_up_to_date_too():
+    after, fresh = run(OUTDATED, "outdated.zarr", placement="tiles", **ONE_CELL), run(OUTDATED, False)
+    assert after.status.all()
+    gap = abs(after.bound_weyl - fresh.bound_weyl).drop_sel(distribution="taught")
+    assert (gap <= 0.01 * fresh.lambda_min_limit + 1e-6 * fresh.deviation).all()
 
 
 def test_figures_of_a_store_that_is_due_corrections_say_so(capsys):

@@ -158,7 +158,7 @@ def test_a_function_that_fails_late_fails_only_its_own_cells():
         (SWEEP | {"targets": "y.npy"}, "a file of targets goes with its inputs"),
         (SWEEP | {"targets": {}}, "unknown target 'bumps'"),
         (SWEEP | {"targets": TARGETS | {"file": {"teacher": 2}}}, "targets.file: that name is built in"),
-        (SWEEP | {"grid": {"d": 4, "m": 20, "n": 30}}, "ridge_test_mse cannot be had without targets"),
+        (SWEEP | {"grid": {"d": 4, "m": 20, "n": 30}, "targets": {}}, "ridge_test_mse cannot be had without targets"),
         (SWEEP | {"grid": SWEEP["grid"] | {"target": "shuffled"}}, "'shuffled' needs a file of inputs with `targets`"),
         (SWEEP | {"grid": SWEEP["grid"] | {"ridge": 1}}, "'ridge' belongs at the top"),
         (with_target({"harmonics": [1, -1]}), "harmonics: it should be greater than or equal to 0"),
@@ -211,12 +211,12 @@ def test_test_examples_may_be_added_while_nothing_rests_on_them():
     tested = OF_FILE | {"inputs": FILE | TESTS}
     xr.testing.assert_allclose(run(tested, "s.zarr").ridge_test_mse, run(tested, False).ridge_test_mse)
     assert len(gramsweep.draw("s.zarr").y_test) == 9
-    with pytest.raises(gramsweep.InputError, match="content of inputs.test_path"):
+    with pytest.raises(gramsweep.InputError, match=r"content of inputs.test_path"):
         run(OF_FILE, "s.zarr")
 
 
 def test_test_errors_without_test_examples_are_not_silently_nan():
-    with pytest.raises(gramsweep.InputError, match="inputs.test_targets: this key is needed"):
+    with pytest.raises(gramsweep.InputError, match=r"inputs.test_targets: this key is needed"):
         run(OF_FILE, False, inputs=FILE | {"test_path": ROWS})
     with pytest.warns(UserWarning, match="there are no test examples"):
         run(OF_FILE, False, m=60)
@@ -238,7 +238,7 @@ def test_test_inputs_with_their_columns_in_another_order_are_refused():
     swapped.to_csv("test.csv", index=False)
     files = FILE | {"path": "train.csv", "test_path": "test.csv", "test_targets": CLASSES}
     for inputs in files, files | {"path": frame, "test_path": swapped}:
-        with pytest.raises(gramsweep.InputError, match="'c' is column 2 of .*, but column 3 of the inputs"):
+        with pytest.raises(gramsweep.InputError, match=r"'c' is column 2 of .*, but column 3 of the inputs"):
             run(OF_FILE, False, inputs=inputs)
     with pytest.raises(gramsweep.InputError, match="'c' is column 2 of X_test"):
         gramsweep.analyze(frame, y=CLASSES, X_test=swapped, y_test=CLASSES)

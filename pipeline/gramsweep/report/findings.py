@@ -115,7 +115,7 @@ def _widths(found: xr.Dataset) -> Table | str:
         advice = " Remove the duplicates." if found["duplicates"] else ""
         return f"G is singular, so no width gives these inputs full rank.{advice}"
     proved = (
-        f"proved, with probability {1 - found.attrs['delta']:g}"
+        f"proved, with probability {1 - found.attrs['delta'] - QUANTITIES['width_sufficient'].doubt:g}"
         if found["width_sufficient"].notnull()
         else "none is proved"
     )
