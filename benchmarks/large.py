@@ -1,11 +1,12 @@
-"""Matrices on tiles: python benchmarks/large.py [agreement] [small_workers] [mnist] [deep_mnist] [activations]
+"""Matrices on tiles: python benchmarks/large.py [SECTION]...
 
-MNIST must be in data/mnist/. The `mnist` section takes about ten minutes on two cores.
+The sections are named on the last lines. MNIST must be in data/mnist/, and `mnist` takes a quarter of an hour.
 """
 
 import sys
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import xarray as xr
@@ -14,6 +15,7 @@ import gramsweep
 from gramsweep.api.run import dataset_of, load_sweep
 from gramsweep.clusters.resources import Resources
 from gramsweep.devices import load_backend
+from gramsweep.matrix import solves
 from gramsweep.matrix.dense import DenseMatrix
 from gramsweep.model.activations import ACTIVATIONS
 from measure import HERE, process, product_rate, table
@@ -62,6 +64,29 @@ def activations(folder):
     table(header, map(row, ACTIVATIONS))
 
 
+def certificates(folder):
+    """Whether claims just below and just above G's dense λ_min are accepted, on 32-bit tiles at m = 5000."""
+    cases = {f"d = {d}": ("sphere", {"d": d}) for d in (3, 20, 100)}
+    cases |= {"MNIST": (MNIST, {}), "depth 3, d = 20": ("sphere", {"d": 20, "bias": 0.1} | DEEP)}
+    is_above, resources = solves.is_above, Resources(in_process=True, placement="rounded tiles")
+
+    def row(case):
+        inputs, grid = cases[case]
+        sweep = {"inputs": inputs, "quantities": "bound_certified_limit", "grid": {"m": 5000} | grid}
+        least, verdicts = gramsweep.run(sweep, False).lambda_min_limit.item(), []
+
+        def trying(team, name, floor, probes):
+            verdicts.extend(is_above(team, name, share * least / name.unit, probes) for share in (0.99, 1.001))
+            return is_above(team, name, floor, probes)
+
+        with patch.object(solves, "is_above", trying):
+            found = dataset_of(load_sweep(sweep, False, {}), resources, "cpu", False)
+        words = ("accepted" if verdict else "refused" for verdict in verdicts)
+        return [case, f"{least:.3e}", *words, f"{found.bound_certified_limit.item() / least:.4f}"]
+
+    table(["Case", "λ", "0.99λ", "1.001λ", "`bound_certified_limit`/λ"], map(row, cases))
+
+
 def timed(folder, name, settings, *options):
     store = folder / f"{name}.zarr"
     changes = [word for setting in settings for word in ("--set", setting)]
@@ -85,17 +110,18 @@ def small_workers(folder):
 
 
 def mnist(folder):
-    """Two workers, whose limit calls for tiles at both sizes."""
+    """All the digits, each eigenvalue with its certificate, on two workers of 8 GB."""
     rate = product_rate(4000)
-    print(f"float64 products: {rate / 1e9:.0f} × 10⁹ operations a second\n")
-    table(["m", "Variable", "Value", "Error", "Time", "Peak of all processes", "m³/3 would take"], [])
-    for m, limit in (60_000, "8GB"), (15_000, "2GB"):
-        for name in "lambda_min", "lambda_min_limit":
-            settings = [f"inputs.path={MNIST['path']!r}", f"grid.m={m}", f"quantities={[name, name + '_error']}"]
-            measured, found = timed(folder, f"{name}{m}", settings, "--workers", 2, "--memory-limit", limit)
-            values = f"{found[name].item():.7g} | {found[name + '_error'].item():.0e}"
-            costs = f"{measured.seconds:.0f} s | {measured.total / 1e9:.1f} GB | {m**3 / 3 / rate:.0f} s"
-            print(f"| {m:,} | `{name}` | {values} | {costs} |", flush=True)
+    print(f"At {rate / 1e9:.0f} × 10⁹ operations a second, m³/3 would take {60_000**3 / 3 / rate:.0f} s.\n")
+
+    def row(suffix):
+        name, bound = "lambda_min" + suffix, "bound_certified" + suffix
+        settings = [f"inputs.path={MNIST['path']!r}", f"quantities={[name + '_error', bound]}"]
+        measured, found = timed(folder, name, settings, "--workers", 2, "--memory-limit", "8GB")
+        values = f"{found[name].item():.7g}", f"{found[name + '_error'].item():.0e}", f"{found[bound].item():.5g}"
+        return [f"`{name}`", *values, f"{measured.seconds:.0f} s", f"{measured.total / 1e9:.1f} GB"]
+
+    table(["Variable", "Value", "Error", "Certified", "Time", "Peak of all processes"], map(row, ["_limit", ""]))
 
 
 def deep_mnist(folder):
@@ -109,7 +135,7 @@ def deep_mnist(folder):
 
 
 if __name__ == "__main__":
-    for section in sys.argv[1:] or ["small_workers", "mnist", "deep_mnist", "agreement", "activations"]:
+    for section in sys.argv[1:] or ["small_workers", "mnist", "deep_mnist", "agreement", "activations", "certificates"]:
         print(f"\n## {section}\n", flush=True)
         with tempfile.TemporaryDirectory() as scratch:
             globals()[section](Path(scratch))
