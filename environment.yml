@@ -4,33 +4,32 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python>=3.11
-  - cloudpickle>=3
-  - cryptography>=42
-  - dask-core>=2025.4
+  - python>=3.15
+  - cloudpickle>=3.1
+  - cryptography>=51.0
+  - dask-core>=2026.11
   - dask-jobqueue>=0.9
-  - distributed>=2025.4
-  - filelock>=3.13
-  - fsspec>=2024.12
+  - distributed>=2026.11
+  - filelock>=4.7
+  - fsspec>=2027.1
   - jinja2>=3.1
-  - lazy_loader>=0.4
-  - matplotlib-base>=3.8
-  - ml_dtypes>=0.5
-  - numba>=0.61
-  - numcodecs>=0.14
-  - numpy>=2.0
-  - pandas>=2.2
-  - psutil>=5.9
-  - pyarrow>=16
-  - pydantic>=2.7
-  - rich>=13
-  - s3fs>=2024.12
-  - safetensors>=0.4
-  - scipy>=1.15
-  - threadpoolctl>=3.5
-  - typer>=0.15
-  - xarray>=2025.7
-  - zarr>=3.1.3
+  - matplotlib-base>=3.11
+  - ml_dtypes>=0.7
+  - numba>=0.68
+  - numcodecs>=0.18
+  - numpy>=2.5
+  - pandas>=3.1
+  - psutil>=7.2
+  - pyarrow>=27.0
+  - pydantic>=2.14
+  - rich>=15.0
+  - s3fs>=2027.1
+  - safetensors>=0.8
+  - scipy>=1.18
+  - threadpoolctl>=3.8
+  - typer>=0.37
+  - xarray>=2026.12
+  - zarr>=3.5
   - pip
   - pip:
       - .

@@ -63,7 +63,7 @@ def _parsed(text: str) -> ast.expr:
         _names_in(tree)
     except InputError as error:
         raise InputError(f"in {text!r}, {error}") from None
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         for word in filter(keyword.iskeyword, re.findall(r"\w+", text)):
             raise InputError(f"in {text!r}, {word!r} is a word of Python's own. Give that key another name.") from None
         raise InputError(f'{text!r} is not arithmetic. Write it as in Python, such as "2 * d**2".') from None

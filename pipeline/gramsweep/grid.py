@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import expressions
-from .lazy import lazy
 
 NO_WIDTH = 0  # the label of n in a grid without widths. It stands for every width
 DERIVED = 0  # the one label of an axis that an expression gives
@@ -106,22 +106,22 @@ class Grid:
     derived: dict[str, str] = field(default_factory=dict)  # the expressions of other keys
     inputs: str = "sphere"  # the first label of that axis, whether or not it is named
 
-    @lazy
+    @cached_property
     def axes(self) -> tuple[str, ...]:
         return in_order([*self.named, *AXES])
 
-    @lazy
+    @cached_property
     def parameters(self) -> tuple[str, ...]:
         """The keys that are the sweep's own, derived or not."""
         return in_order({*self.named, *self.derived} - {*AXES})
 
-    @lazy
+    @cached_property
     def labels(self) -> dict[str, list[Any]]:
         """Those of every axis."""
         lacking = DEFAULTS | {"inputs": self.inputs} | dict.fromkeys(self.derived, DERIVED)
         return {axis: self.named[axis] if axis in self.named else [lacking[axis]] for axis in self.axes}
 
-    @lazy
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         return tuple(map(len, self.labels.values()))
 
@@ -140,7 +140,7 @@ class Grid:
         values = expressions.evaluate(text, {key: self[key] for key in expressions.names(text)})
         return expressions.rounded(values) if whole else values + 0.0  # which makes −0 a plain 0
 
-    @lazy
+    @cached_property
     def _values(self) -> dict[str, np.ndarray]:
         return {}
 
@@ -182,7 +182,7 @@ class Grid:
         later = {axis: label for axis, label in cell.items() if axis not in FIRST_AXES and label != defaults.get(axis)}
         return [cell[axis] for axis in FIRST_AXES] + ([later] if later else [])
 
-    @lazy
+    @cached_property
     def _places(self) -> dict[str, dict[Any, int]]:
         return {axis: {label: i for i, label in enumerate(labels)} for axis, labels in self.labels.items()}
 
@@ -197,7 +197,7 @@ class Grid:
         """A grid that lacks n, or a parameter, is about every value of it."""
         return axis in self.derived or (axis not in self.named and (axis == "n" or axis not in AXES))
 
-    def joined(self, other: "Grid") -> "Grid":
+    def joined(self, other: Grid) -> Grid:
         """The smallest grid that holds both, whose expressions must agree. Names keep their order."""
         joined = {}
         for axis in in_order([*self.named, *other.named]):
@@ -206,18 +206,18 @@ class Grid:
             joined[axis] = labels if isinstance(labels[0], str) else sorted(labels)
         return Grid(joined, other.derived | self.derived, self.inputs)
 
-    def positions_in(self, larger: "Grid", axis: str) -> np.ndarray:
+    def positions_in(self, larger: Grid, axis: str) -> np.ndarray:
         if self._stands_for_all(axis):
             return np.arange(len(larger.labels[axis]))
         return np.array([larger._places[axis][label] for label in self.labels[axis]])
 
-    def mask_in(self, larger: "Grid", mask: ArrayLike = True, keys: Iterable[str] | None = None) -> np.ndarray:
+    def mask_in(self, larger: Grid, mask: ArrayLike = True, keys: Iterable[str] | None = None) -> np.ndarray:
         """Move a mask over this grid into a larger one. It has length 1 along all but the dimensions of these keys."""
         kept = larger.axes if keys is None else larger.dimensions(keys)
         added = [i for i, axis in enumerate(larger.axes) if axis not in self.axes]
         moved = np.zeros(larger.reduced_shape(kept), bool)
         places = np.ix_(*(self.positions_in(larger, axis) if axis in kept else [0] for axis in larger.axes))
-        moved[places] = np.expand_dims(np.array(mask, ndmin=len(self.axes), copy=None), added)
+        moved[places] = np.expand_dims(np.array(mask, ndmin=len(self.axes), copy=None), tuple(added))
         return moved
 
     def _coordinate(self, key: str) -> Coordinate:

@@ -4,14 +4,12 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 _LINE_EVERY = 30.0  # seconds between lines, where stderr is a log
 _FIRST_LINE = 3.0
-T = TypeVar("T")
 Show = Callable[[float], None]  # is told the share of the work that is done
 
 
@@ -25,7 +23,7 @@ def say(line: str) -> None:
     print(line, file=sys.stderr, flush=True)
 
 
-def progress_of(items: Sequence[T], what: str) -> Iterator[T]:
+def progress_of[T](items: Sequence[T], what: str) -> Iterator[T]:
     """The items, with a line now and then if they take long."""
     printed = time.monotonic() - _LINE_EVERY + _FIRST_LINE
     for done, item in enumerate(items):

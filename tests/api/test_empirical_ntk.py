@@ -96,9 +96,7 @@ def test_float32_is_widened():
     assert_close(empirical_ntk(X, module), taken @ taken.T + 1)
 
 
-@pytest.mark.filterwarnings("ignore:`torch.jit")
-def test_modules_that_do_not_copy_plainly():
-    assert_close(empirical_ntk(X, torch.jit.script(made("mlp"))), explicit_ntk(X, made("mlp")))
+def test_a_module_that_does_not_copy_plainly():
     reference = made("pruned")
     reference[0].weight = reference[0].weight.detach()
     assert_close(empirical_ntk(X, made("pruned")), explicit_ntk(X, reference))

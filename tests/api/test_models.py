@@ -61,7 +61,7 @@ def test_draw_and_whole_jacobians_reproduce_the_store(everything):
         values = slow.spectrum(G_n)
         expected = {"eigenvalues": values, "lambda_min": values[-1], "lambda_max": values[0]}
         if at["bias"] and at["distribution"] == "uniform":
-            assert cell[["lambda_min_limit", "deviation", "bound_weyl", "gamma_m"]].to_array().isnull().all()
+            assert cell[["lambda_min_limit", "deviation", "bound_weyl", "gamma_m"]].to_dataarray().isnull().all()
         else:
             G = limit_of(X, cell)
             limits, pairs = slow.spectrum(G), itertools.combinations(range(len(X)), 2)
@@ -148,7 +148,7 @@ def test_gaussian_weights_in_the_paper_s_model():
     )
     for name in "eigenvalues_limit", "gamma", "gamma_m":  # E‖w‖² = d
         xr.testing.assert_allclose(gaussian[name].sel(degree=2), 5 * uniform[name].sel(degree=2), rtol=1e-6, atol=0)
-    assert gaussian[["bound_chernoff", "bound_l2", "paper_lemma6"]].sel(degree=2).to_array().isnull().all()
+    assert gaussian[["bound_chernoff", "bound_l2", "paper_lemma6"]].sel(degree=2).to_dataarray().isnull().all()
 
 
 def test_combinations_without_meaning_are_done_and_nan():
@@ -215,7 +215,7 @@ def test_a_user_s_kernel(placement):
     np.testing.assert_allclose([own.lambda_min_limit, own.lambda_max_limit], np.linalg.eigvalsh(G)[[0, -1]], rtol=1e-6)
     blocks = np.array([G[np.ix_(pair, pair)] for pair in itertools.combinations(range(140), 2)])
     assert own.bound_closest_pair == pytest.approx(np.linalg.eigvalsh(blocks).min(), rel=2e-6)
-    assert own[["lambda_min", "deviation"]].to_array().isnull().all()
+    assert own[["lambda_min", "deviation"]].to_dataarray().isnull().all()
     assert ds.lambda_max.sel(kernel="ntk").notnull().all()
 
 

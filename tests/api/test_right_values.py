@@ -217,7 +217,7 @@ def test_the_papers_lemmas_are_nan_outside_their_hypotheses(inputs):
 
 def test_analyze_assumes_no_hypothesis():
     found = gramsweep.analyze(X, W, trials=0)
-    assert found[[name for name in found.data_vars if name.startswith("paper_")]].to_array().isnull().all()
+    assert found[[name for name in found.data_vars if name.startswith("paper_")]].to_dataarray().isnull().all()
 
 
 def test_a_teachers_zeros_have_no_sign():

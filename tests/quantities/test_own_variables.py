@@ -200,3 +200,11 @@ def test_a_function_that_workers_cannot_load_fails_its_cells(monkeypatch, inputs
     monkeypatch.setitem(sys.modules, "only_here", module)
     with pytest.warns(UserWarning, match="No module named 'only_here'"):
         run(sweep({"d": 4, "m": 3, "n": 5}, own=module.own), False, workers=1, inputs=inputs)
+
+
+def test_a_variables_annotations_are_not_evaluated():
+    def first(eigenvalues: OnlyForTypeCheckers):  # noqa: F821
+        return eigenvalues[0]
+
+    found = run({"grid": {"d": 3, "m": 5, "n": 9}, "variables": {"first": {"function": first}}}, False)
+    assert found["first"] == found.eigenvalues.max()

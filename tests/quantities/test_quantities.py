@@ -127,7 +127,7 @@ def test_bounds_are_nan_where_their_assumptions_fail(stores):
     assert sphere.bound_discrepancy.sel(degree=[2, 3]).isnull().all()
     assert sphere.bound_discrepancy.sel(distribution=["ragged", "trained"]).isnull().all()
     assert orthant.bound_discrepancy.isnull().all()
-    assert orthant[["bound_hadamard", "bound_l2"]].sel(distribution="matching").to_array().isnull().all()
+    assert orthant[["bound_hadamard", "bound_l2"]].sel(distribution="matching").to_dataarray().isnull().all()
 
 
 def test_terms_are_in_the_order_that_the_proofs_need(stores):

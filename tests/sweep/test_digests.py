@@ -116,3 +116,17 @@ def test_a_digest_follows_a_package_and_is_the_same_in_every_process():
         found.append(subprocess.check_output([sys.executable, "-c", script]).split())
     assert [a == b for a, b in zip(*found, strict=True)] == [False, False, False, True, True]
     assert found[0][3] == found[0][4]
+
+
+def test_a_digest_follows_lazy_imports_whether_or_not_they_have_been_used():
+    Path("late.py").write_text(
+        "lazy import helper\nlazy from helper import f\ndef dotted(): return helper.f()\ndef named(): return f()\n"
+    )
+    script = "from late import dotted, named; from gramsweep.sweep.functions import digest\n"
+    script += "print(digest(named), digest(dotted)); named(), dotted(); print(digest(named), digest(dotted))"
+    found = []
+    for value in 1, 22:
+        Path("helper.py").write_text(f"def f(): return {value}")
+        found += (digests := subprocess.check_output([sys.executable, "-c", script]).split())
+        assert digests[:2] == digests[2:]
+    assert len(set(found)) == 4

@@ -96,7 +96,8 @@ def test_cells_too_large_for_these_workers_wait_for_others(monkeypatch, capsys):
 
 
 def test_tiles_can_bring_the_bounds_up_to_date_too():
-    after, fresh = run(OUTDATED, "outdated.zarr", placement="tiles", **ONE_CELL), run(OUTDATED, False)
+    after = run(OUTDATED, "outdated.zarr", placement="tiles", **ONE_CELL)
+    fresh = run(OUTDATED, False, quantities=["bound_weyl", "lambda_min_limit", "deviation"])
     assert after.status.all()
     gap = abs(after.bound_weyl - fresh.bound_weyl).drop_sel(distribution="taught")
     assert (gap <= 0.01 * fresh.lambda_min_limit + 1e-6 * fresh.deviation).all()

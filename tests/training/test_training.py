@@ -112,8 +112,8 @@ def test_draw_and_plain_formulas_reproduce_the_store(taught, name, degree):
 def test_bounds_hold_and_are_nan_where_they_do_not_apply(taught):
     ds = taught[2]
     assert (ds.status == 1).all()
-    assert ds[TRAINING].sel(distribution="uniform").to_array().isnull().all()
-    assert ds[BOUNDS].sel(distribution="logistic").to_array().isnull().all()
+    assert ds[TRAINING].sel(distribution="uniform").to_dataarray().isnull().all()
+    assert ds[BOUNDS].sel(distribution="logistic").to_dataarray().isnull().all()
     assert ds.bound_train_loss.sel(m=30, n=3).isnull().all()  # nd < m
     wide = ds.sel(n=40).drop_sel(distribution=["uniform", "logistic"])
     assert (np.isfinite(wide.bound_train_loss) == (wide.lambda_min > 0)).all()
@@ -153,7 +153,7 @@ def test_classes_are_learnt_from_files_and_changes_are_refused(files):
     laws = {"squared": {"steps": 400}, "logistic": {"steps": 400, "loss": "logistic"}}
     ds = run(sweep(laws, inputs=files, m=80, n=30), "s.zarr")
     assert (ds.test_error <= 0.05).all()  # the clusters are 8 standard deviations apart
-    assert ds[BOUNDS].to_array().isnull().all()
+    assert ds[BOUNDS].to_dataarray().isnull().all()
 
     def join(laws):
         return joined_layout(study(sweep(laws, inputs=files, m=80, n=30)).layout, Store.open("s.zarr"))

@@ -39,6 +39,7 @@ from . import width
 from .examples import take_examples
 from .models import ActivationLike, Choice, KernelLike, choose
 from .networks import Given, as_inputs, flat, refuse_with_network, take_network
+lazy from ..execute.pools import pool_for
 
 _GIVEN = "given"  # the name of the user's inputs, and of their weights among the laws
 _SLOW = 15.0  # estimated seconds
@@ -92,8 +93,6 @@ def _networks(work: _Work, schedule: Schedule, resources: Resources) -> Iterator
         with load_backend(problem.device_of(size.model)).using(0):
             yield lambda law, n, widest: Network(series(law, widest), law, n, size.m)
         return
-
-    from ..execute.pools import pool_for  # only tiles need Dask's workers
 
     unit = schedule.tiled[0]
     with pool_for(problem, schedule, bool(resources.in_process)) as (pool, context):

@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Real
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy import xarray
 
 from ..devices import cpu, load_backend, require_device
 from ..errors import InputError
@@ -28,9 +28,6 @@ from ..scales import LARGEST, check_size
 from ..schedule.costs import check_gram_array
 from .checks import whole
 from .models import ActivationLike, KernelLike, choose
-
-if TYPE_CHECKING:
-    import xarray
 
 
 def _rows(values: ArrayLike, name: str) -> np.ndarray:
@@ -223,7 +220,7 @@ def mercer_spectrum(
     gain: float = 1.0,
     bias: float = 0.0,
     distribution: str | None = None,
-) -> "xarray.Dataset":
+) -> xarray.Dataset:
     """The eigenvalues of G's kernel on the uniform sphere, and their multiplicities.
 
     Parameters
@@ -245,7 +242,6 @@ def mercer_spectrum(
     >>> mercer_spectrum(2, 3).gamma.values.round(4)
     array([0.1013, 0.125 , 0.0563, 0.    ])
     """
-    import xarray
 
     d, max_order = whole("d", d, 2, 10**6), whole("max_order", max_order, 0, 100_000)
     choice = choose(degree, depth, activation, kernel, scale, gain, bias, distribution)

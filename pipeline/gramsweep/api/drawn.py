@@ -1,5 +1,6 @@
 """What `draw` returns."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,6 @@ from ..laws.law import Size
 from ..laws.layers import layers_of
 from ..laws.streams import Source
 from ..laws.targets import Examples, joined, plain
-from ..lazy import lazy
 
 
 def _plain(y: np.ndarray | None) -> np.ndarray | None:
@@ -32,7 +32,7 @@ class Drawn(tuple[np.ndarray, Any]):
 
     def __new__(
         cls, source: Source, size: Size, W: np.ndarray | None, rows: np.ndarray | None, targets: Targets
-    ) -> "Drawn":
+    ) -> Drawn:
         drawn = super().__new__(cls, (source.points(size.m), W))
         drawn.rows, drawn._source, drawn._size, drawn._targets = rows, source, size, targets
         return drawn
@@ -40,7 +40,7 @@ class Drawn(tuple[np.ndarray, Any]):
     def __getnewargs__(self) -> tuple[Any, ...]:
         return self._source, self._size, self[1], self.rows, self._targets
 
-    @lazy
+    @cached_property
     def y(self) -> np.ndarray | None:
         """The targets, as regression takes them: (m,), or (m, columns). None if the cell has none."""
         (examples, kept, _), size = self._targets, self._size
@@ -52,7 +52,7 @@ class Drawn(tuple[np.ndarray, Any]):
         y = joined(examples.training(self._source, size.m, size.degree))[1] if examples and not kept else None
         return _plain(kept.get("training", y))
 
-    @lazy
+    @cached_property
     def _test(self) -> tuple[np.ndarray | None, np.ndarray | None]:
         (examples, kept, is_sampled), size, X, y = self._targets, self._size, None, None
         if examples and not is_sampled and examples.test_count(self._source.inputs, size.m):
@@ -68,7 +68,7 @@ class Drawn(tuple[np.ndarray, Any]):
     def y_test(self) -> np.ndarray | None:
         return self._test[1]
 
-    @lazy
+    @cached_property
     def layers(self) -> list[tuple[np.ndarray, np.ndarray]] | None:
         """Each layer's weights, as (out, in), and biases, before `scale`, `gain` and `bias` multiply them."""
         if self[1] is None:

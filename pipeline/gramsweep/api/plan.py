@@ -5,7 +5,9 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from distributed import Client
 
 from ..clusters import jobfile
 from ..clusters.resources import Resources
@@ -18,9 +20,6 @@ from ..sweep.loading import SweepLike
 from ..sweep.spec import Spec
 from ..sweep.study import resolve
 from .run import StoreLike, load_sweep, location_of
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 
 @dataclass(frozen=True, repr=False)
@@ -83,7 +82,7 @@ def forecast(
 def plan(
     sweep: SweepLike,
     store: StoreLike = None,
-    client: "Client | str | None" = None,
+    client: Client | str | None = None,
     *,
     workers: int | None = None,
     memory_limit: str | float | None = None,

@@ -5,9 +5,11 @@ import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
+lazy import xarray
+lazy from distributed import Client
 
 from ..clusters import jobfile
 from ..clusters.resources import Resources
@@ -26,10 +28,6 @@ from ..sweep.models import meaningful
 from ..sweep.plan import Plan
 from ..sweep.spec import Spec
 from ..sweep.study import quantity_of, resolve
-
-if TYPE_CHECKING:
-    import xarray
-    from distributed import Client
 
 StoreLike = str | os.PathLike[str] | Literal[False] | None
 
@@ -99,7 +97,7 @@ def location_of(spec: Spec, store: StoreLike) -> Location:
     return Memory() if store is False else locate(spec.store)
 
 
-def dataset_of(spec: Spec, resources: Resources, device: str, store: StoreLike = None) -> "xarray.Dataset":
+def dataset_of(spec: Spec, resources: Resources, device: str, store: StoreLike = None) -> xarray.Dataset:
     location = location_of(spec, store)
     outcome = execute(spec, location, resources, device, partial(warnings.warn, stacklevel=4))
     if outcome.failed:
@@ -125,14 +123,14 @@ def load_sweep(sweep: SweepLike, store: StoreLike, settings: dict[str, Any]) -> 
 def run(
     sweep: SweepLike,
     store: StoreLike = None,
-    client: "Client | str | None" = None,
+    client: Client | str | None = None,
     *,
     workers: int | None = None,
     memory_limit: str | float | None = None,
     cluster: str | os.PathLike[str] | None = None,
     device: str = "cpu",
     **settings: Any,
-) -> "xarray.Dataset":
+) -> xarray.Dataset:
     """Run, resume or extend a sweep, and return its store as a dataset.
 
     Parameters

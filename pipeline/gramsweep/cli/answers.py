@@ -5,10 +5,21 @@ from dataclasses import replace
 from typing import Annotated
 
 import typer
+lazy from rich.console import Console
 
 from ..errors import InputError
 from .app import app
 from .sweeps import Device, StoreArgument
+lazy from ..api.analyze import analysis, network_analysis
+lazy from ..api.examples import take_examples
+lazy from ..api.models import choose
+lazy from ..api.networks import refuse_with_network, take_network
+lazy from ..clusters.resources import Resources
+lazy from ..readers import read_described, read_targets, refuse_reordered
+lazy from ..report import findings
+lazy from ..report.page import write_report
+lazy from ..sweep.spec import Analysis, checked
+lazy from .preface import preface
 
 _KEY = "The array to take from {}, or its columns: a,b,c or first:last."
 
@@ -54,7 +65,6 @@ def analyze(
     json: Annotated[bool, typer.Option("--json", help="Print every variable as JSON.")] = False,
 ) -> None:
     """Show how well conditioned your kernel is, which rows are to blame, and the width that it needs."""
-    from ..readers import read_described, read_targets, refuse_reordered
 
     if w_file is None and (w_key is not None or transpose):
         raise InputError(f"{'--transpose reads' if w_key is None else '--w-key picks from'} W_FILE, and none is given.")
@@ -72,17 +82,6 @@ def analyze(
     X_test = None if test is None else read_described(test, test_key or x_key)
     refuse_reordered(X, X_test, str(test))
     y_test = None if test_targets is None else read_targets(test_targets, test_targets_key or targets_key)
-
-    from rich.console import Console
-
-    from ..api.analyze import analysis, network_analysis
-    from ..api.examples import take_examples
-    from ..api.models import choose
-    from ..api.networks import refuse_with_network, take_network
-    from ..clusters.resources import Resources
-    from ..report import findings
-    from ..sweep.spec import Analysis, checked
-    from .preface import preface
 
     settings = checked(Analysis, delta=delta, subgradient=subgradient, trials=trials, seed=seed, ridge=ridge or 0)
     flags = {"targets": "--targets", "test_path": "--test", "test_targets": "--test-targets"}
@@ -128,6 +127,5 @@ def report(
     out: Annotated[str | None, typer.Option(help="The folder to write. Default: NAME-report, for NAME.zarr.")] = None,
 ) -> None:
     """Draw a store's figures into one web page, and each as PDF, PNG and CSV."""
-    from ..report.page import write_report
 
     print(write_report(store, out))

@@ -7,6 +7,8 @@ import typer
 from .. import bundled
 from ..errors import InputError, unknown
 from .app import app
+lazy from .status import show_status
+lazy from .sweep_commands import Options, run_sweep, show_plan
 
 Sweep = Annotated[str, typer.Argument(help="A sweep file, or a bundled name such as table2.")]
 StoreArgument = Annotated[str, typer.Argument(help="A store that `run` wrote.")]
@@ -34,7 +36,6 @@ def run(
     device: Device = "cpu",
 ) -> None:
     """Run, resume, extend or retry a sweep."""
-    from .sweep_commands import Options, run_sweep
 
     run_sweep(Options(sweep, store, changes or [], workers, memory_limit, cluster, device, scheduler))
 
@@ -50,7 +51,6 @@ def plan(
     device: Device = "cpu",
 ) -> None:
     """Show the cells to do, and their memory, disk and rough time. Computes nothing."""
-    from .sweep_commands import Options, show_plan
 
     show_plan(Options(sweep, store, changes or [], workers, memory_limit, cluster, device))
 
@@ -58,7 +58,6 @@ def plan(
 @app.command()
 def status(store: StoreArgument) -> None:
     """Count a store's done, pending and failed cells, with the reasons for failures."""
-    from .status import show_status
 
     show_status(store)
 

@@ -7,16 +7,18 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
+
+lazy import dask
+lazy from distributed import Client, LocalCluster
+lazy from distributed.utils import silence_logging_cmgr
 
 from ..errors import InputError
 from ..progress import duration, say
 from ..schedule.fit import Schedule
 from .jobfile import JobFile
 from .workers import Workers
-
-if TYPE_CHECKING:
-    from distributed import Client
+lazy from .queue import submitted
 
 _START_METHOD = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
 _GATHERING = 600.0  # seconds that a queue may take to give all its workers
@@ -60,7 +62,7 @@ def _main_hidden() -> Iterator[None]:
 
 
 class Connection(NamedTuple):
-    client: "Client"
+    client: Client
     workers: Workers | None  # none for workers forked here
     depth: int = 2  # tasks to keep submitted for each that can run
     succession: float = 10.0  # seconds in which a lost worker is likely to be replaced
@@ -103,8 +105,6 @@ def local(schedule: Schedule) -> Iterator[Connection]:
     A Dask scheduler runs the code of whoever reaches it. Ours listens on loopback alone, and takes only
     TLS connections that hold a key made for this run, so other users of the machine cannot submit to it.
     """
-    import dask
-    from distributed import Client, LocalCluster
 
     with (
         dask.config.set(_LOCAL),
@@ -132,10 +132,6 @@ def local(schedule: Schedule) -> Iterator[Connection]:
 @contextmanager
 def queued(file: JobFile, schedule: Schedule, gpu: bool) -> Iterator[Connection]:
     """Batch jobs that last as long as the block, which is entered once the first is at work."""
-    import dask
-    from distributed import Client
-
-    from .queue import submitted
 
     with (
         dask.config.set(_BATCH),
@@ -149,10 +145,8 @@ def queued(file: JobFile, schedule: Schedule, gpu: bool) -> Iterator[Connection]
 
 
 @contextmanager
-def existing(target: "Client | str", gpu: bool) -> Iterator[Connection]:
+def existing(target: Client | str, gpu: bool) -> Iterator[Connection]:
     """The user's cluster, left as it is, by their client or its scheduler's address."""
-    from distributed import Client
-    from distributed.utils import silence_logging_cmgr
 
     with ExitStack() as stack:
         if isinstance(target, str):

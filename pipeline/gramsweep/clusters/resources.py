@@ -4,6 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+lazy from dask.system import CPU_COUNT
+lazy from dask.utils import parse_bytes
+lazy from distributed.system import MEMORY_LIMIT  # which knows of containers' and batch jobs' limits
+
 from ..devices import card_memories
 from ..errors import InputError
 from ..quantities.problem import Problem
@@ -18,11 +22,10 @@ _HERE_UP_TO = 2.0  # estimated seconds of work; starting workers takes most of t
 
 
 def _bytes(limit: str | float) -> float:
-    from dask.utils import parse_bytes
 
     try:
         size = parse_bytes(limit)
-    except (ValueError, TypeError, OverflowError):
+    except ValueError, TypeError, OverflowError:
         size = 0
     if size < 1e6:
         raise InputError(f"memory limit {limit!r} is not a size with a unit, such as 4GB.")
@@ -61,8 +64,6 @@ class Resources:
 
     def capacity(self, problem: Problem, jobs: list[Job], workers: Workers | None = None) -> Capacity:
         """`workers` are those of a cluster that is already running."""
-        from dask.system import CPU_COUNT
-        from distributed.system import MEMORY_LIMIT  # which knows of containers' and batch jobs' limits
 
         gpu = problem.device == "gpu"
         slots_each = _THREADS_PER_CARD if gpu else 1

@@ -4,7 +4,9 @@ import sys
 import time
 from collections.abc import Callable
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
+
+lazy from distributed import Client
 
 from .. import __version__
 from ..devices import card_memories
@@ -12,9 +14,6 @@ from ..errors import InputError
 from ..progress import say
 from ..sweep.corrections import NUMERICS_VERSION
 from ..sweep.laws import streams_fingerprint
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 _LOOK_EVERY = 1.0  # seconds
 
@@ -41,7 +40,7 @@ class Workers:
     """A cluster's workers, each vetted as it appears. `replace_ended` is told their names, to replace the missing."""
 
     def __init__(
-        self, client: "Client", gpu: bool, replace_ended: Callable[[set[str]], None] = lambda names: None
+        self, client: Client, gpu: bool, replace_ended: Callable[[set[str]], None] = lambda names: None
     ) -> None:
         self._client, self._gpu, self._replace_ended = client, gpu, replace_ended
         self._card_memory: dict[str, float] = {}  # of every vetted worker

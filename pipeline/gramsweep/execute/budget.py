@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+lazy from distributed import get_worker
 
 from ..clusters.workers import IDENTITY, insist
 from ..devices import cpu, load_backend
@@ -19,7 +20,6 @@ _limits_before: list[dict[str, int]] = []
 
 
 def _worker() -> Any:
-    from distributed import get_worker  # which a run in one process does without
 
     return get_worker()
 

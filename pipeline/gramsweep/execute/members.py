@@ -51,7 +51,7 @@ class Visit:
     seats: list[Seat]
     formation: int  # how often the team has been formed afresh
 
-    def of(self, seats: list[Seat]) -> "Visit":
+    def of(self, seats: list[Seat]) -> Visit:
         call = self.call.within(seats[0].shares[0].columns[0], seats[-1].shares[-1].columns[1])
         return replace(self, call=call, seats=seats)
 

@@ -21,7 +21,7 @@ class Context:
     run: str = ""  # tells its tasks from those of other runs on the same workers
     identity: str | None = None  # the driver's installation, unless the workers are forked from it
     card_by_name: bool = False  # workers are named 0, 1, … after their GPUs; otherwise each takes the first it sees
-    report: Callable[["Results"], None] | None = None  # takes finished cells at once, if tasks run in the driver
+    report: Callable[[Results], None] | None = None  # takes finished cells at once, if tasks run in the driver
 
 
 @dataclass
@@ -40,7 +40,7 @@ class Results:
     def fail(self, cell: int, error: Exception) -> None:
         self.failures[cell] = str(error) if isinstance(error, NoSolution | VariableFailed) else last_line(error)
 
-    def absorb(self, other: "Results") -> None:
+    def absorb(self, other: Results) -> None:
         for name, (cells, values) in other.values.items():
             own = self.values.setdefault(name, ([], []))
             own[0].extend(cells)

@@ -17,6 +17,7 @@ import dask
 import numpy as np
 from dask.task_spec import Task
 from distributed import Client, Future, KilledWorker
+lazy import dask.array as da
 
 from ..clusters import connect
 from ..clusters.connect import Connection
@@ -76,7 +77,7 @@ class ClusterPool:
             by_worker[self._homes[s]] += areas[i]
             by_share[s] += areas[i]
 
-    def __enter__(self) -> "ClusterPool":
+    def __enter__(self) -> ClusterPool:
         self.client.subscribe_topic(PROGRESS, self._events.put)
         return self
 
@@ -176,7 +177,6 @@ class ClusterPool:
 
     def cholesky_solver(self, name: MatrixName, padding: float, shift: float = 0.0) -> Product | None:
         """By Dask's tiled Cholesky factor, which spills to disk if need be."""
-        import dask.array as da  # slow to import, and seldom needed
 
         self._disband()
         tiler = self.client.submit(_limited, self._context, self._unit.job, *self._making, pure=False)

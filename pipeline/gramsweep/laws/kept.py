@@ -22,7 +22,7 @@ class KeptKey(NamedTuple):
     @staticmethod
     def of_weights(
         distribution: str, axes: Sequence[str], inputs: str, is_sampled: bool, trial: int, size: Size
-    ) -> "KeptKey":
+    ) -> KeptKey:
         """For a W that is made whole, and depends on these axes and parameters.
 
         Two tasks need not make the same one, so cells that do not share their X do not share it either.
@@ -35,17 +35,17 @@ class KeptKey(NamedTuple):
         return KeptKey(distribution, size.d, trial, m, n, degree, inputs, parameters)
 
     @staticmethod
-    def of_inputs(inputs: str, d: int, trial: int, m: int) -> "KeptKey":
+    def of_inputs(inputs: str, d: int, trial: int, m: int) -> KeptKey:
         """For the X that a user's sampler gave."""
         return KeptKey("", d, trial, m, inputs=inputs)
 
     @staticmethod
-    def of_targets(target: str, part: str, inputs: str, d: int, trial: int, m: int) -> "KeptKey":
+    def of_targets(target: str, part: str, inputs: str, d: int, trial: int, m: int) -> KeptKey:
         """For the "training" or "test" targets that a user's function gave."""
         return KeptKey("", d, trial, m, inputs=inputs, parameters=(("target", target), ("part", part)))
 
     @staticmethod
-    def of_checkpoint(distribution: str, saved: Saved, parameters: Parameters) -> "KeptKey":
+    def of_checkpoint(distribution: str, saved: Saved, parameters: Parameters) -> KeptKey:
         """For a user's network, which the driver reads from its files and not from the store."""
         return KeptKey(distribution, parameters=tuple(pair for pair in parameters if pair[0] in saved.parameters))
 

@@ -56,7 +56,7 @@ class Law:
     papers_only: bool = False  # it has no meaning outside the paper's model,
     relu_only: bool = False  # or above degree 1
     only_inputs: tuple[str, ...] = ()  # or for other inputs than these
-    variants: dict[str, "Law"] = field(default_factory=dict)  # the law that it is instead, for some labels of `inputs`
+    variants: dict[str, Law] = field(default_factory=dict)  # the law that it is instead, for some labels of `inputs`
     refusal: Callable[[Size], str | None] | None = None  # why it cannot serve at this size
     seconds: Callable[[Size], float] | None = None  # rough time to make W, where that is more than a draw
     rows: np.ndarray | None = None  # a file's or an array's, which travel with it to each worker
@@ -73,7 +73,7 @@ class Law:
     def unit_inputs(self) -> bool:
         return "unit_inputs" in self.facts
 
-    def on(self, inputs: str) -> "Law":
+    def on(self, inputs: str) -> Law:
         """This law of weights, as it is for the inputs of that label."""
         return self.variants.get(inputs, self)
 

@@ -21,7 +21,7 @@ class Source:
     inputs: Law
     unfinished: dict[Any, Any] = field(default_factory=dict, compare=False)  # work that a law may go on with
 
-    def of(self, weights: Law) -> "Source":
+    def of(self, weights: Law) -> Source:
         """The source from which a law's networks are drawn."""
         return self if weights.trial is None else replace(self, trial=weights.trial)
 

@@ -50,7 +50,7 @@ class Basis:
         self._team, self._name, self.size = team, name, size
 
     @staticmethod
-    def empty(team: Team, name: str, room: int, dtype: Any = float) -> "Basis":
+    def empty(team: Team, name: str, room: int, dtype: Any = float) -> Basis:
         """It takes the place of any that had this name."""
         team.gather(_start, name, room, dtype)
         return Basis(team, name)
@@ -79,7 +79,7 @@ class Basis:
         """V·basisᵀ."""
         return self._team.total(_overlaps, self._name, self.size, vectors=V) if self.size else V[:, :0]
 
-    def gram(self, other: "Basis") -> np.ndarray:
+    def gram(self, other: Basis) -> np.ndarray:
         """basis·otherᵀ."""
         return self._team.total(_gram, self._name, other._name, self.size)
 

@@ -58,7 +58,7 @@ class _Subspace:
         self.AV.append(products)
         self._H[old : self.V.size, : self.V.size] = self.V.overlaps(products)
 
-    def shift(self, term: "_Term") -> None:
+    def shift(self, term: _Term) -> None:
         """Follow a change of the matrix by `term`."""
         self.AV.add(self.V.overlaps(term.left).T, term.right)
         self._H[: self.V.size, : self.V.size] = self.AV.gram(self.V)

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from ..devices import Array, Backend, cpu, load_backend
 from ..devices.constants import EPS
-from ..lazy import lazy
 from ..model.inputs import Inputs
 from ..model.kernels import Kernel, predictions
 from ..scales import SMALLEST, check_finite, check_size, divided, unit_of
@@ -17,7 +17,6 @@ from . import ridge
 from .entries import EntryStats, centering, merged_stats, row_stats, squares
 from .interface import Solution, System, margin, not_semidefinite
 
-T = TypeVar("T")
 _DUAL_BELOW = 0.8  # the ratio of rank to rows
 _BLOCK_ROWS = 256
 _OF_LARGEST = 2e-13  # an iterative eigenvalue's residual, as a fraction of the largest eigenvalue
@@ -31,7 +30,7 @@ class _Entries:
         self.kernel, self.inputs, self.backend = kernel, inputs, inputs.backend
         self.found: dict[tuple[Any, ...], Any] = {}
 
-    @lazy
+    @cached_property
     def array(self) -> Array:
         A = self.kernel.block(self.inputs, self.inputs)
         if self.kernel.in_doubt and A.any():  # the solvers would take a negative eigenvalue for 0
@@ -40,22 +39,22 @@ class _Entries:
                 raise not_semidefinite(self.kernel.in_doubt)
         return A
 
-    @lazy
+    @cached_property
     def on_host(self) -> np.ndarray:
         return self.backend.to_host(self.array)
 
-    @lazy
+    @cached_property
     def factor(self) -> tuple[Array, int]:
         """A Cholesky factor, and the size of the largest leading block that has one."""
         return self.backend.cholesky(self.array, int(min(len(self.inputs), self.kernel.max_rank)))
 
-    @lazy
+    @cached_property
     def sizes(self) -> np.ndarray:
         """Cheap bounds below and above each leading block's largest eigenvalue: (A²)₀₀/A₀₀, and the trace."""
         xp, row = self.backend.xp, self.array[:, 0]
         return self.backend.to_host(xp.cumsum(xp.stack([row * (row / (row[0] + SMALLEST)), self.array.diagonal()]), 1))
 
-    @lazy
+    @cached_property
     def stats_by_row(self) -> np.ndarray:
         m, unit = len(self.inputs), unit_of(self.kernel.size or 1.0)
         height = max(16, self.backend.SCRATCH // 32 // m)
@@ -65,10 +64,10 @@ class _Entries:
         )
 
 
-def _remembered(method: Callable[["DenseMatrix"], T]) -> Callable[["DenseMatrix"], T]:
+def _remembered[T](method: Callable[[DenseMatrix], T]) -> Callable[[DenseMatrix], T]:
     """Compute something of an unscaled leading block once."""
 
-    def remembering(self: "DenseMatrix") -> T:
+    def remembering(self: DenseMatrix) -> T:
         key, found = (method.__name__, self.rows), self._entries.found
         if key not in found:
             found[key] = method(self)
@@ -85,18 +84,18 @@ class DenseMatrix:
         self._kernel, self._backend = entries.kernel, entries.backend
 
     @staticmethod
-    def of(kernel: Kernel, inputs: Inputs) -> "DenseMatrix":
+    def of(kernel: Kernel, inputs: Inputs) -> DenseMatrix:
         return DenseMatrix(_Entries(kernel, inputs), len(inputs))
 
     @staticmethod
-    def of_array(backend: Backend, A: Array, semidefinite: bool = True) -> "DenseMatrix":
+    def of_array(backend: Backend, A: Array, semidefinite: bool = True) -> DenseMatrix:
         kernel = Kernel(lambda x, y: A, None, (lambda x: A.diagonal()) if semidefinite else None)
         return DenseMatrix.of(kernel, Inputs(backend, np.empty((len(A), 0))))
 
-    def leading(self, m: int) -> "DenseMatrix":
+    def leading(self, m: int) -> DenseMatrix:
         return DenseMatrix(self._entries, m, self._scale)
 
-    def times(self, factor: float) -> "DenseMatrix":
+    def times(self, factor: float) -> DenseMatrix:
         return DenseMatrix(self._entries, self.rows, self._scale * factor)
 
     def trace(self) -> float:
@@ -171,7 +170,7 @@ class DenseMatrix:
     def certified_norm(self, random: Any = None) -> float:
         return self._scale * self._certified_norm()
 
-    def whitened_by(self, other: "DenseMatrix") -> "DenseMatrix | None":
+    def whitened_by(self, other: DenseMatrix) -> DenseMatrix | None:
         """other^−½·self·other^−½, up to a rotation and on the CPU; None if `other` is singular."""
         key, found, host = ("whitened", other._entries), self._entries.found, load_backend("cpu")
         if key not in found:
@@ -203,7 +202,7 @@ class DenseMatrix:
 
     def _all_eigenvalues(self, A: Array) -> np.ndarray:
         values = self._backend.eigenvalues(A, min(self.rows, len(A)))
-        check_finite("the Gram matrix", abs(values).max())
+        check_finite("the Gram matrix", float(abs(values).max()))
         return values
 
     def _has_factor(self, sign: int, shift: float) -> bool:

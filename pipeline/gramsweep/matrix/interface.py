@@ -62,10 +62,10 @@ class Matrix(Protocol):
     `DenseMatrix` can do more. schedule/costs.py says which quantities tiles can give.
     """
 
-    def leading(self, m: int) -> "Matrix":
+    def leading(self, m: int) -> Matrix:
         """The block of its first m rows and columns, which shares its entries and its factor."""
 
-    def times(self, factor: float) -> "Matrix":
+    def times(self, factor: float) -> Matrix:
         """The same matrix, scaled."""
 
     def trace(self) -> float: ...

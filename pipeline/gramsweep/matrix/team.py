@@ -26,7 +26,7 @@ class Call:
     vectors: np.ndarray | None = None
     first: int = 0  # the column at which `vectors` starts
 
-    def within(self, start: int, stop: int) -> "Call":
+    def within(self, start: int, stop: int) -> Call:
         """The same call, for parts that have only these columns."""
         if self.vectors is None:
             return self

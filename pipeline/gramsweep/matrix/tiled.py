@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..devices import cpu
 from ..devices.constants import EPS
-from ..lazy import lazy
 from ..model.inputs import Inputs
 from ..model.kernels import Kernel
 from ..scales import check_size
@@ -55,14 +55,14 @@ class _Solvers:
     def _lead(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return self.pool.lead(function, self.name, *arguments)
 
-    @lazy
+    @cached_property
     def trace(self) -> float:
         trace = self.total(tiles.part_of_trace, self.kernel_name)
         if trace or not all(self.pool.lead(Team.gather, tiles.part_is_zero, self.kernel_name)):
             check_size("the Gram matrix", trace)
         return trace
 
-    @lazy
+    @cached_property
     def name(self) -> MatrixName:
         size = self.trace / self.pool.rows if self.kernel.size is None else self.kernel.size
         return MatrixName(self.kernel_name, 2 * size or 1.0)
@@ -73,16 +73,16 @@ class _Solvers:
     def exact_product(self, V: np.ndarray) -> np.ndarray:
         return self._lead(solves.exact_product, V)
 
-    @lazy
+    @cached_property
     def _rounding(self) -> float:
         """The norm of the stored tiles' errors does not pass this."""
         return rounding_norm(self._lead(solves.step), self.pool.rows)
 
-    @lazy
+    @cached_property
     def norm(self) -> float:
         return _norm(self.pool.rows, self.product, self.kernel.diagonal is None)
 
-    @lazy
+    @cached_property
     def stats(self) -> EntryStats:
         parts = self.pool.lead(Team.gather, tiles.part_of_stats, self.name)
         return EntryStats._make([*merged_stats(np.transpose(parts)), self.name.unit])
@@ -94,7 +94,7 @@ class _Solvers:
             self._frobenius_norms[centered] = math.sqrt(self.total(tiles.part_of_squares, self.name, shifts))
         return self._frobenius_norms[centered]
 
-    @lazy
+    @cached_property
     def _plainly_below(self) -> float | None:
         """If a few inputs show the matrix to be singular, a limit on its least eigenvalue."""
         m = self.pool.rows
@@ -118,7 +118,7 @@ class _Solvers:
         X, R = self._lead(solves.solve, B, ridge)
         return X[:wanted], R[:wanted]
 
-    @lazy
+    @cached_property
     def smallest(self) -> Estimate:
         if self._plainly_below is not None:
             return Estimate(0.0, self._plainly_below)
@@ -159,14 +159,14 @@ class TiledMatrix:
         self._solvers, self._scale = solvers, scale
 
     @staticmethod
-    def of(pool: Pool, name: str, kernel: Kernel) -> "TiledMatrix":
+    def of(pool: Pool, name: str, kernel: Kernel) -> TiledMatrix:
         return TiledMatrix(_Solvers(pool, name, kernel))
 
-    def leading(self, m: int) -> "TiledMatrix":
+    def leading(self, m: int) -> TiledMatrix:
         assert m == self._solvers.pool.rows, "each m has tiles of its own"
         return self
 
-    def times(self, factor: float) -> "TiledMatrix":
+    def times(self, factor: float) -> TiledMatrix:
         return TiledMatrix(self._solvers, self._scale * factor)
 
     @property

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Hashable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from ..devices import Array, Backend
 from ..rows import polar
-
-T = TypeVar("T")
 
 
 class Inputs:
@@ -26,7 +24,7 @@ class Inputs:
         lengths: np.ndarray | None = None,
         kept: dict[Hashable, Any] | None = None,
         one_network: bool = False,
-        whole: "Inputs | None" = None,
+        whole: Inputs | None = None,
         given: np.ndarray | None = None,
     ) -> None:
         self._given = given
@@ -37,7 +35,7 @@ class Inputs:
         self._cosines_with: dict[Inputs, Array] = {}
 
     @staticmethod
-    def of(backend: Backend, rows: np.ndarray) -> "Inputs":
+    def of(backend: Backend, rows: np.ndarray) -> Inputs:
         """Those of rows of any length."""
         return Inputs(backend, *polar(rows), given=rows)
 
@@ -48,29 +46,29 @@ class Inputs:
     def __len__(self) -> int:
         return len(self.X)
 
-    def keep(self, key: Hashable, make: Callable[[], T]) -> T:
+    def keep[T](self, key: Hashable, make: Callable[[], T]) -> T:
         """What `make` gives, made once."""
         if key not in self._kept:
             self._kept[key] = make()
         return self._kept[key]
 
-    def leading(self, m: int) -> "Inputs":
+    def leading(self, m: int) -> Inputs:
         """The first m of these inputs, which share their cosines."""
         given = None if self._given is None else self._given[:m]
         return self if m == len(self) else Inputs(self.backend, self.X[:m], self.lengths[:m], whole=self, given=given)
 
     def take(
         self, rows: slice | np.ndarray, kept: dict[Hashable, Any] | None = None, one_network: bool = False
-    ) -> "Inputs":
+    ) -> Inputs:
         """Some of these inputs, which share nothing that is made of them."""
         given = None if self._given is None else self._given[rows]
         return Inputs(self.backend, self.X[rows], self.lengths[rows], kept, one_network, given=given)
 
-    def on(self, backend: Backend) -> "Inputs":
+    def on(self, backend: Backend) -> Inputs:
         """The same inputs, on another device."""
         return Inputs(backend, self.backend.to_host(self.X), self.lengths, given=self._given)
 
-    def with_bias(self, scale: float, bias: float) -> "Inputs":
+    def with_bias(self, scale: float, bias: float) -> Inputs:
         """The inputs (scale·x, bias) on the host, or scale·x alone, whose product with (w, b) is a pre-activation."""
         if not bias:
             return Inputs(self.backend, self.X, scale * self.lengths, self._kept, self.one_network)
@@ -80,7 +78,7 @@ class Inputs:
 
         return Inputs(self.backend, *(self.keep((scale, bias), make) if self._outlived else make()), self.one_network)
 
-    def cosines(self, other: "Inputs") -> Array:
+    def cosines(self, other: Inputs) -> Array:
         """A matrix that leads with ⟨x_i, y_j⟩, and must not be changed. With itself, only its lower triangle counts."""
         if other is not self:
             if other not in self._cosines_with:
@@ -90,7 +88,7 @@ class Inputs:
             self._own_cosines = self._whole.cosines(self._whole) if self._whole else self.backend.cosines(self.X)
         return self._own_cosines
 
-    def some_cosines(self, other: "Inputs", rows: slice, columns: slice) -> Array:
+    def some_cosines(self, other: Inputs, rows: slice, columns: slice) -> Array:
         """A copy of part of `cosines`. It does not make the whole."""
         known = self._own_cosines if other is self else self._cosines_with.get(other)
         return self.backend.products(self.X[rows], other.X[columns]) if known is None else known[rows, columns].copy()

@@ -21,7 +21,7 @@ class Model(NamedTuple):
     degree: int = 1
 
     @staticmethod
-    def of(labels: Mapping[str, Any]) -> "Model":
+    def of(labels: Mapping[str, Any]) -> Model:
         """That of a cell with these labels. Any that are left out are the paper's."""
         return Model(**{axis: labels[axis] for axis in Model._fields if axis in labels})
 
@@ -30,7 +30,7 @@ class Model(NamedTuple):
         """Whether it is the paper's, at any degree."""
         return self[:-1] == PAPERS[:-1]
 
-    def of_checkpoint(self) -> "Model":
+    def of_checkpoint(self) -> Model:
         """What counts of it for a user's own network, whose layers are as they were saved. Its depth is 0."""
         return Model(0, self.activation, self.kernel, degree=self.degree)
 

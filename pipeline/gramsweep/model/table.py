@@ -4,13 +4,12 @@ One Chebyshev series covers the middle angles. Near 0 and π, deep or steep netw
 there each halving of the distance has a series of its own.
 """
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 import scipy
 
 from ..devices import cpu
-from ..lazy import lazy
 from .activation import Activation
 from .model import Model
 from .recursion import Recursion
@@ -38,19 +37,19 @@ class Table:
     def __init__(self, recursion: Recursion) -> None:
         self.recursion, self.peak = recursion, float(recursion.diagonal[0])
 
-    @lazy
+    @cached_property
     def _middle(self) -> np.ndarray:
         for count in 64, 128, 256, 512, 1024:
             spans = cpu.chebyshev.REACH * _nodes(count)  # √(1 + cos) − √(1 − cos)
             sums = np.sqrt(4 - spans**2)
             series = _series(self.recursion.at_angles((sums - spans) ** 2 / 4, (sums + spans) ** 2 / 4))
-            noise = abs(series[-count // 4 :]).max()
+            noise = float(abs(series[-count // 4 :]).max())
             if noise <= _CONVERGED * self.peak:
                 needed = np.flatnonzero(abs(series) >= max(noise, _NEGLIGIBLE * self.peak)).max(initial=0) + 1
                 return series[: needed + -needed % cpu.chebyshev.AT_ONCE]
         raise FloatingPointError(_TOO_FAST)
 
-    @lazy
+    @cached_property
     def _ends(self) -> np.ndarray:
         for count in 24, 48, 96, 192:
             gaps = np.outer(2.0 ** -np.arange(3, _PIECES + 3), (3 + _nodes(count)) / 2) ** 2 / 2
@@ -61,7 +60,7 @@ class Table:
             raise FloatingPointError(_TOO_FAST)
         return series
 
-    @lazy
+    @cached_property
     def _poles(self) -> np.ndarray:
         """Between equal inputs, and between opposite ones."""
         return np.r_[self.peak, self.recursion.at_angles(np.array([2.0]), np.zeros(1))]

@@ -38,9 +38,6 @@ def float64_copy(module: torch.nn.Module) -> torch.nn.Module:
     # Pruning and weight normalisation leave computed tensors on a module, which `deepcopy` refuses.
     held = [value for part in module.modules() for value in vars(part).values() if isinstance(value, torch.Tensor)]
     copied = copy.deepcopy(module, {id(tensor): tensor.detach().clone() for tensor in held if not tensor.is_leaf})
-    for parameter in copied.parameters():
-        if not parameter.is_leaf:  # as in the copy of a TorchScript module
-            parameter.detach_().requires_grad_()
     return copied.to("cpu", torch.float64)
 
 

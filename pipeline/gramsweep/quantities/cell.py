@@ -41,7 +41,7 @@ class Cell:
         self._values, self._facts, self._shared = given, facts, shared
 
     @staticmethod
-    def of(network: Network, m: int, **given: Any) -> "Cell":
+    def of(network: Network, m: int, **given: Any) -> Cell:
         """The cell of a network's first m inputs."""
         given = network.given | {"m": m, "network": network} | given
         return Cell(given, network.facts_with(str(given["target"])), network.family.shared)

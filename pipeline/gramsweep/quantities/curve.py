@@ -101,7 +101,7 @@ class Curve:
                     counts[other] = len(self._labels.test(other.target, self._degree, other.m))
                     fits[other] = found.coefficients
         edges = np.cumsum([0, *(alpha.shape[1] for alpha in fits.values())])
-        columns = dict(zip(fits, map(slice, edges, edges[1:]), strict=True))
+        columns = dict(zip(fits, map(slice, edges[:-1], edges[1:], strict=True), strict=True))
         coefficients = np.zeros((max(other.m for other in fits), edges[-1]))
         for other, alpha in fits.items():
             coefficients[: other.m, columns[other]] = alpha

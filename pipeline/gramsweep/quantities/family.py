@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from fractions import Fraction
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, cast
 
 import numpy as np
@@ -22,7 +22,6 @@ from ..laws.law import Law, Parameters, Size
 from ..laws.layers import biases, layers_of
 from ..laws.streams import BLOCK
 from ..laws.weights import LAWS
-from ..lazy import lazy
 from ..matrix.dense import DenseMatrix
 from ..matrix.interface import Matrix
 from ..matrix.team import Pool
@@ -158,7 +157,7 @@ class Series:
         self._totals: tuple[int, dict[str, Array]] = (0, {})  # over so many units
         self._pairs: dict[PairKey, tuple[int, Fraction]] = {}
 
-    @lazy
+    @cached_property
     def _inputs(self) -> Inputs:
         return self.family.inputs(self.model).leading(self.m)
 
@@ -294,7 +293,7 @@ class Network:
     @staticmethod
     def alone(
         family: Family, model: Model, distribution: str, n: int, parameters: Parameters = (), target: str = FILE_TARGETS
-    ) -> "Network":
+    ) -> Network:
         """A network that shares its sums with no other."""
         series = Series(family, model, (distribution,), family.m, n, parameters, target)
         return Network(series, distribution, n, family.m)
@@ -307,7 +306,7 @@ class Network:
     def W(self) -> np.ndarray:
         return self.series.rows(self.distribution, 0, self.n)
 
-    @lazy
+    @cached_property
     def multiple(self) -> float:
         """G is this multiple of the kernel for unit weights."""
         if "scaled" not in self.facts:

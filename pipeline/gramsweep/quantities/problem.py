@@ -1,6 +1,7 @@
 """The settings and data that every cell of a sweep shares."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from ..grid import FILE_TARGETS
@@ -9,7 +10,6 @@ from ..laws.kept import KeptKey
 from ..laws.law import Law, Size
 from ..laws.streams import Source
 from ..laws.targets import SHUFFLED, Examples
-from ..lazy import lazy
 from ..model.activation import Activation
 from ..model.activations import built_in_activation
 from ..model.infinite import infinite_kernel
@@ -51,7 +51,7 @@ class Problem:
             return replace(self.targets[target], test_inputs=given.test_inputs, test_size=self.test_size)
         return None if given.targets is None else replace(given, shuffled=target == SHUFFLED, test_size=self.test_size)
 
-    @lazy
+    @cached_property
     def _trained(self) -> dict[tuple[str, str, str], Law]:
         return {}
 
@@ -83,7 +83,7 @@ class Problem:
             model.activation, model.degree, self.subgradient
         )
 
-    @lazy
+    @cached_property
     def _facts(self) -> dict[tuple[str, str, Model, str], frozenset[str]]:
         return {}
 

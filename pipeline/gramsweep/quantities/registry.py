@@ -10,14 +10,13 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 from ..errors import InputError, unknown
 from ..grid import AXES, Dimension, in_order
 from ..matrix.interface import TILE_DOUBT
 from .facts import FACTS, IGNORED_BY_CHECKPOINTS, MODEL_AXES, USUAL_FACTS, VARIES_WITH, on_tiles
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 DEFAULT = ("eigenvalues", "eigenvalues_limit", "lambda_min", "lambda_min_limit", "deviation")
 
 _ELSE_NAN = {
@@ -193,7 +192,7 @@ def _limit_twin(quantity: Quantity, name: str) -> Quantity:
     )
 
 
-def quantity(
+def quantity[Function: Callable[..., Any]](
     long_name: str,
     *,
     assumes: Iterable[str] = (),
@@ -234,14 +233,14 @@ def quantity(
     return register
 
 
-def bound(
+def bound[Function: Callable[..., Any]](
     long_name: str, target: str, side: str, *, assumes: Iterable[str], **traits: Any
 ) -> Callable[[Function], Function]:
     """Register a theorem about the variable `target`. It must list all that its proof assumes."""
     return quantity(long_name, assumes=assumes, target=target, side=side, **{"group": "bounds"} | traits)
 
 
-def ingredient(**traits: Any) -> Callable[[Function], Function]:
+def ingredient[Function: Callable[..., Any]](**traits: Any) -> Callable[[Function], Function]:
     """Register something that quantities may need, and that is not itself stored."""
     return quantity("", role="ingredient", **traits)
 

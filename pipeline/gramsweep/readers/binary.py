@@ -7,6 +7,8 @@ from typing import IO, Any
 from zipfile import ZipFile
 
 import numpy as np
+lazy from safetensors import SafetensorError, deserialize
+lazy from scipy.sparse import load_npz
 
 from .foreign import refuse_pickle
 from .objects import dense
@@ -80,7 +82,6 @@ def all_of_npz(data: bytes, request: Request) -> dict[str, np.ndarray]:
 
 
 def _sparse(data: bytes) -> Any:
-    from scipy.sparse import load_npz
 
     try:
         matrix = load_npz(io.BytesIO(data))
@@ -103,7 +104,6 @@ def idx(data: bytes, request: Request) -> Found:
 
 
 def _entries(data: bytes) -> dict[str, Any]:
-    from safetensors import SafetensorError, deserialize
 
     try:
         return dict(sorted(deserialize(data)))

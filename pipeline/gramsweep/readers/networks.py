@@ -143,7 +143,7 @@ def mlp_layers(
     return [layers[layer] for layer in order]
 
 
-def from_module(module: Any, outputs: Outputs, X: np.ndarray) -> "Module":
+def from_module(module: Any, outputs: Outputs, X: np.ndarray) -> Module:
     """`X` has inputs in the shape that the module takes. It is examined on a few of them."""
     from ..model.module import Module
 

@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 import numpy as np
+lazy import psutil
 
 from ..errors import InputError
 from .dtypes import widened
@@ -62,7 +63,6 @@ def _of_tensor(tensor: Any, name: str) -> np.ndarray:
 
 
 def _refuse_too_large(shape: tuple[int, ...], name: str) -> None:
-    import psutil
 
     needed, limit = 8 * math.prod(shape), _SHARE_OF_MEMORY * psutil.virtual_memory().total
     if needed > limit:

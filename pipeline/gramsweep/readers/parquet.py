@@ -3,6 +3,9 @@
 from typing import Any
 
 import numpy as np
+lazy import pyarrow as pa
+lazy import pyarrow.parquet as pq
+lazy from pyarrow import types
 
 from .picking import Found, Request
 from .tables import Loaded, Table, read_table, spread
@@ -10,8 +13,6 @@ from .tables import Loaded, Table, read_table, spread
 
 def columns(data: bytes, request: Request) -> Found:
     """Columns of numbers, or of equally long lists of numbers, side by side."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
 
     def sample(j: int) -> list[str]:
         fields = file.read([names[j]]).column(0)[spread(file.metadata.num_rows)].to_pylist()
@@ -36,7 +37,6 @@ def columns(data: bytes, request: Request) -> Found:
 
 
 def _innermost(kind: Any) -> Any:
-    from pyarrow import types
 
     is_list = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
     return _innermost(kind.value_type) if is_list else kind

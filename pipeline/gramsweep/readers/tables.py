@@ -27,7 +27,7 @@ class Loaded(NamedTuple):
     precision: float = EPS
 
     @staticmethod
-    def of(blocks: Sequence[np.ndarray]) -> "Loaded":
+    def of(blocks: Sequence[np.ndarray]) -> Loaded:
         """From a matrix for each column."""
         return Loaded(np.hstack(blocks), [block.shape[1] for block in blocks], max(map(precision_of, blocks)))
 

@@ -6,6 +6,7 @@ from functools import cache
 from itertools import chain
 
 import numpy as np
+lazy from pyarrow import ArrowInvalid, BufferReader, csv, float64
 
 from .fields import LIST, WHOLE, is_printed_array
 from .foreign import refuse_known_text
@@ -161,7 +162,6 @@ def _regular(
     lines: list[str], delimiter: str, width: int, chosen: list[int], commas: bool, out: np.ndarray
 ) -> int | None:
     """Read plain rows of numbers into `out`, at speed. Say how many, or None if a line needs a closer look."""
-    from pyarrow import ArrowInvalid, BufferReader, csv, float64
 
     text = "".join(lines)
     if "#" in text or ' "' in text or (delimiter == " " and len(chosen) < width):  # Arrow knows no comments or padding

@@ -149,11 +149,11 @@ class Results:
         records = self.record("distributions")
         return [name for name in self["distribution"].values.tolist() if "network" in records.get(name, {})]
 
-    def of_drawn_networks(self) -> "Results | None":
+    def of_drawn_networks(self) -> Results | None:
         return self.where(~self["distribution"].isin(self.networks)) if self.networks else self
 
     @cached_property
-    def by_ridge(self) -> "Results | None":
+    def by_ridge(self) -> Results | None:
         """The variables that lie along the ridge, with that as one more parameter, so that they are scalars."""
         names = [name for name, variable in self.dataset.data_vars.items() if RIDGE.name in variable.dims]
         if not names or RIDGE.name in self.axes:  # an early store may have a parameter of that name
@@ -239,7 +239,7 @@ class Results:
         numbers.attrs["grid"] = self.grid
         return numbers
 
-    def where(self, wanted: xr.DataArray, *variables: str) -> "Results | None":
+    def where(self, wanted: xr.DataArray, *variables: str) -> Results | None:
         """Some of the cells, if they have values for these variables. Labels keep the colours that they have here."""
         if not wanted.any():
             return None
@@ -249,7 +249,7 @@ class Results:
         part.grid = SweepAxes(part.grid.labels | self.grid.labels, part.grid.derived)
         return part if part.has(*variables) else None
 
-    def experiment(self, name: str, *variables: str) -> "Results | None":
+    def experiment(self, name: str, *variables: str) -> Results | None:
         """The cells that repeat one of the paper's experiments, if they have values for these variables."""
         settings = dict(paper()[name]["settings"])
         if not self.has(*variables) or settings.keys() - {*self.dataset.coords}:

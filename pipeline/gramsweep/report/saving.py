@@ -12,13 +12,13 @@ import matplotlib
 from matplotlib.artist import Artist
 from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
+lazy from matplotlib.backends.backend_pdf import PdfPages
 
 _FONT_SETTINGS: dict[str, Any] = {"FigureCanvasPdf": "pdf.fonttype", "FigureCanvasPS": "ps.fonttype"}
 _TRUETYPE = 42
 
 
 def _save(figure: Figure, fname: Any, **options: Any) -> None:
-    from matplotlib.backends.backend_pdf import PdfPages  # slow to import, and only saving needs it
 
     # PdfPages embeds one type of font for all its pages when it closes, and a page written for another is garbled.
     settings = {} if isinstance(fname, PdfPages) else dict.fromkeys(_FONT_SETTINGS.values(), _TRUETYPE)

@@ -26,7 +26,7 @@ class SweepAxes:
     names: dict[str, str] = field(default_factory=dict)  # what to call a column, if not by its own name
     _words: dict[str, dict[Any, str]] = field(default_factory=dict)
 
-    def __deepcopy__(self, memo: object) -> "SweepAxes":
+    def __deepcopy__(self, memo: object) -> SweepAxes:
         return self  # pandas copies a table's `attrs` at every step
 
     @property

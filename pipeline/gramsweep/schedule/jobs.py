@@ -72,7 +72,7 @@ class Job(NamedTuple):
         """A cell's flat position in the grid, whose last axis is the trial."""
         return cell.offset + self.trial
 
-    def only(self, problem: Problem, cells: Iterable[CellPlan]) -> "Job":
+    def only(self, problem: Problem, cells: Iterable[CellPlan]) -> Job:
         """The same job, for other cells."""
         return self._replace(family=plan_family(problem, self.family.d, cells))
 

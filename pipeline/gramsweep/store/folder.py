@@ -23,7 +23,7 @@ class Folder(Location):
     def read(self, key: str) -> bytes | None:
         try:
             return (self._root / key).read_bytes()
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
 
     def write(self, files: dict[str, bytes]) -> None:

@@ -4,13 +4,13 @@ import hashlib
 import json
 import math
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..errors import InputError
 from ..grid import FIRST_AXES, RIDGE, STANDARD_DIMENSIONS, Coordinate, Dimension, Grid, declared
-from ..lazy import lazy
 from .chunks import Chunked
 
 FORMAT_VERSION = 4  # the latest. A store is written in the earliest format that can describe it
@@ -52,7 +52,7 @@ class Layout:
     targets: dict[str, dict[str, Any]] = field(default_factory=dict)  # what each label of `target` means, once used
     ridges: list[float] = field(default_factory=list)  # ascending; empty while no variable lies along them
 
-    @lazy
+    @cached_property
     def grid(self) -> Grid:
         return Grid(self.axes, self.expressions, next(iter(self.datasets)))
 
@@ -107,7 +107,7 @@ class Layout:
             files |= arrays[name].encode_all(coordinate.values)
         return files
 
-    def grown(self, old: "Layout | None", renew: bool = False) -> "Layout":
+    def grown(self, old: Layout | None, renew: bool = False) -> Layout:
         """This layout joined to an old one; the old one itself if that already covers it, unless told to `renew`."""
         joined, before = self, {}
         if old:
@@ -187,7 +187,7 @@ class Layout:
         }
 
     @staticmethod
-    def from_attributes(attributes: dict[str, Any], store: str) -> "Layout":
+    def from_attributes(attributes: dict[str, Any], store: str) -> Layout:
         if attributes["format_version"] > FORMAT_VERSION:
             raise InputError(
                 f"{store} has format {attributes['format_version']}, and this gramsweep reads up to format"

@@ -74,7 +74,7 @@ class Ledger:
         if name in self.entries:
             self.entries[name][tuple(own.get(axis, 0) for axis in self.layout.grid.axes)] = entries
 
-    def grown(self, layout: Layout) -> "Ledger":
+    def grown(self, layout: Layout) -> Ledger:
         grown = Ledger.empty(layout)
         for name, mask in self.present.items():
             grown.present[name] = self.layout.grid.mask_in(layout.grid, mask, layout.variables[name].axes)
@@ -86,7 +86,7 @@ class Ledger:
         return grown
 
     @staticmethod
-    def empty(layout: Layout) -> "Ledger":
+    def empty(layout: Layout) -> Ledger:
         nowhere, variables = np.zeros(layout.shape, bool), layout.variables
         present = {name: layout.grid.anywhere(nowhere, variables[name].axes) for name in variables}
         with_ridges = [name for name, variable in variables.items() if variable.has_ridges]

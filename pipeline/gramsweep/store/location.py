@@ -7,12 +7,10 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
-from typing import TypeVar
 
 from ..errors import InputError
 
 PRIVATE = "_gramsweep"  # the folder for what is not part of the xarray view
-T = TypeVar("T")
 
 
 class Damaged(Exception):
@@ -44,7 +42,7 @@ class Location(ABC):
     def locked(self) -> AbstractContextManager[None]:
         """Be the only writer, or refuse and name the one that there is."""
 
-    def fetch(self, key: str, decode: Callable[[bytes], T], expected: bool = True) -> T | None:
+    def fetch[T](self, key: str, decode: Callable[[bytes], T], expected: bool = True) -> T | None:
         """Read and decode a file; None if it is absent. `decode` raises `Damaged`, and so may this.
 
         A server can deny a file that it has, or cut one short, so one bad answer settles nothing. The exception is
@@ -69,6 +67,6 @@ class Location(ABC):
 def this_process() -> str:
     try:
         user = getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
+    except KeyError, OSError:  # a container's user may have no name
         user = "someone"
     return f"{user}@{socket.gethostname()}, process {os.getpid()}, since {time.ctime()}"

@@ -7,9 +7,12 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property, partial, reduce
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy import xarray
+lazy from zarr.buffer.cpu import Buffer
+lazy from zarr.storage import MemoryStore
 
 from ..errors import InputError
 from ..grid import STANDARD_COORDINATES, Grid, Index
@@ -20,9 +23,6 @@ from .folder import Folder
 from .layout import DONE, FAILED, Layout
 from .ledger import Ledger, Masks, decode_masks
 from .location import PRIVATE, Damaged, Location
-
-if TYPE_CHECKING:
-    import xarray
 
 FAILURES = f"{PRIVATE}/failures.json.zst"
 PRESENT = f"{PRIVATE}/present.json.zst"
@@ -66,7 +66,7 @@ class Store:
         self.discarded: set[str] = set()  # files of kept arrays, for a writer to delete
 
     @staticmethod
-    def find(location: Location) -> "Store | None":
+    def find(location: Location) -> Store | None:
         """Open a store; None if there is room for a new one; an error if something else is there."""
 
         def decode(document: bytes) -> Store:
@@ -75,7 +75,7 @@ class Store:
                 return Store(location, Layout.from_attributes(root["attributes"], location.name), root)
             except InputError:
                 raise
-            except (ValueError, KeyError, TypeError, AttributeError):
+            except ValueError, KeyError, TypeError, AttributeError:
                 raise Damaged from None
 
         names, fault = location.names(), "missing, so its values have no labels"
@@ -90,7 +90,7 @@ class Store:
         raise InputError(f"{location.name} exists and is not a gramsweep store. Choose another store.")
 
     @staticmethod
-    def open(path: Any) -> "Store":
+    def open(path: Any) -> Store:
         location = locate(path)
         store = Store.find(location)
         if store is None:
@@ -257,11 +257,8 @@ class Store:
             raise self._unreadable(file)
         return None if data is None else np.load(io.BytesIO(data))
 
-    def dataset(self) -> "xarray.Dataset":
+    def dataset(self) -> xarray.Dataset:
         """The xarray view. Up to 256 MB it is read into memory, and through the checks above."""
-        import xarray
-        from zarr.buffer.cpu import Buffer
-        from zarr.storage import MemoryStore
 
         frame = self.layout.coordinate_chunks() | {"zarr.json": json.dumps(self.root).encode()}
         memory = MemoryStore({key: Buffer.from_bytes(data) for key, data in frame.items()}, read_only=True)

@@ -42,7 +42,7 @@ def _carry(old: Store, layout: Layout, array: Chunked, meaningful: np.ndarray) -
     if layout.variables[array.name].has_ridges:
         places[array.dims.index(RIDGE.name)] = layout.ridge_positions(old.layout.ridges)
     shape = [len(place) for place in places]
-    source = replace(stored, dims=array.dims, shape=shape, chunk=list(map(steps.get, array.dims, shape)))
+    source = replace(stored, dims=array.dims, shape=shape, chunk=list(map(steps.get, array.dims, shape, strict=True)))
     added = tuple(i for i, dim in enumerate(array.dims) if dim not in sizes)
     others = tuple(i for i, axis in enumerate(axes) if axis not in array.dims)
     applies = np.asarray(np.broadcast_to(meaningful, layout.shape).any(others))

@@ -15,7 +15,7 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import resolve_name
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, LazyImportType, MethodType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -73,7 +73,7 @@ def _syntax(code: CodeType) -> str:
     try:
         tree = ast.parse("".join(inspect.findsource(code)[0]))
         compiled = compile(tree, "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
-    except (OSError, SyntaxError):
+    except OSError, SyntaxError:
         return repr(_instructions(code))
     if any(_is_same(part, code) for part in _nested(compiled)):
         for node in reversed(list(ast.walk(tree))):  # the innermost first
@@ -129,16 +129,23 @@ def _imported_inside(function: FunctionType, steps: list[dis.Instruction]) -> It
                     yield __import__(step.argval, function.__globals__, None, names.argval or (), level.argval)
 
 
+def _resolved(value: Any) -> Any:
+    """A module's dictionary holds a stand-in for each lazy import that has not been used yet."""
+    with suppress(ImportError):  # it may be optional
+        return value.resolve() if isinstance(value, LazyImportType) else value
+    return None
+
+
 def _outer_values(function: FunctionType) -> dict[str, Any]:
     """The globals that a function reads, and what it may take from the user's other modules."""
     codes = list(_nested(function.__code__))
     steps = [step for code in codes for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
     loaded = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
-    read = {name: function.__globals__[name] for name in sorted(loaded & function.__globals__.keys())}
+    read = {name: _resolved(function.__globals__[name]) for name in sorted(loaded & function.__globals__.keys())}
     names = sorted({name for code in codes for name in code.co_names})
     modules = [*filter(_is_own_module, read.values()), *_imported_inside(function, steps)]
     for module in modules:  # which grows by their submodules
-        taken = {f"{module.__name__}.{name}": vars(module)[name] for name in names if name in vars(module)}
+        taken = {f"{module.__name__}.{name}": _resolved(vars(module)[name]) for name in names if name in vars(module)}
         modules += [part for part in taken.values() if _is_own_module(part) and part not in modules]
         read |= taken
     return read

@@ -38,7 +38,7 @@ def _law(study: Study, store: Store, name: str) -> Law | None:
             law = built_in(name, store.layout.grid.inputs)
         else:
             return None
-    except (InputError, OSError):
+    except InputError, OSError:
         return None
     return law if law_change(name, stored_record(law), study.layout, store.layout) is None else None
 

@@ -5,7 +5,7 @@ import re
 import reprlib
 from collections.abc import Mapping
 from numbers import Real
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import (
@@ -28,7 +28,6 @@ from ..quantities.registry import DEFAULT
 from ..readers import is_array_like
 from .paths import RANGES, Paths
 
-T = TypeVar("T", bound=BaseModel)
 MOST_CELLS = 5_000_000
 MOST_RIDGES = 1000
 _IMPORT_PATH = r"^[\w.]+:[\w.]+$"
@@ -391,7 +390,7 @@ def explain(error: ValidationError) -> str:
     return (f"{key}: " if key else "") + cause + ("" if cause.endswith((".", "?")) else ".")
 
 
-def checked(table: type[T], **keys: Any) -> T:
+def checked[T: BaseModel](table: type[T], **keys: Any) -> T:
     try:
         return table(**keys)
     except ValidationError as error:

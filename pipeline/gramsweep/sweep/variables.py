@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+from annotationlib import Format
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -23,7 +24,7 @@ def _description(function: Callable[..., Any]) -> str:
 
 def _parameters(name: str, function: Callable[..., Any]) -> list[inspect.Parameter]:
     try:
-        return list(inspect.signature(function).parameters.values())
+        return list(inspect.signature(function, annotation_format=Format.STRING).parameters.values())
     except ValueError:  # a compiled function
         raise InputError(f"variables.{name}: its parameters have no names. Wrap it in a function that has.") from None
 

@@ -37,7 +37,7 @@ class Training:
     derived: dict[str, str] = field(default_factory=dict)  # the expressions of settings that change from cell to cell
     has_own_teacher: bool = False  # which it then learns whatever the cell's targets are
 
-    def at(self, size: Size) -> "Training":
+    def at(self, size: Size) -> Training:
         """With the values that its expressions have in a cell."""
         if not self.derived:
             return self
@@ -52,7 +52,7 @@ class Training:
         target = "" if self.has_own_teacher else size.target
         return size.model, size.n, size.m, training.recipe._replace(steps=0), training.examples.teacher or 0, target
 
-    def fitting(self, examples: Examples) -> "Training":
+    def fitting(self, examples: Examples) -> Training:
         """The same training, of other targets."""
         return replace(self, examples=replace(examples, test_size=self.examples.test_size))
 

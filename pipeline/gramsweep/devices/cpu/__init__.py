@@ -4,6 +4,34 @@ Importing numba takes half a second, which planning a sweep should not pay. So e
 it is first used, as `cpu.dense`.
 """
 
-import lazy_loader
+lazy from . import (
+    backend,
+    backpropagation,
+    chebyshev,
+    cores,
+    counts,
+    dense,
+    infinite,
+    lanczos,
+    lapack,
+    neighbours,
+    penalty,
+    steps,
+    stored_tiles,
+)
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = [
+    "backend",
+    "backpropagation",
+    "chebyshev",
+    "cores",
+    "counts",
+    "dense",
+    "infinite",
+    "lanczos",
+    "lapack",
+    "neighbours",
+    "penalty",
+    "steps",
+    "stored_tiles",
+]

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import scipy.linalg  # noqa: F401  (so that its BLAS is loaded before we look for libraries)
 from threadpoolctl import ThreadpoolController
 
-T = TypeVar("T")
 _SHARE = 0.01  # seconds of work that are worth a thread
 libraries = cache(ThreadpoolController)
 
@@ -32,7 +31,7 @@ def threads_for(seconds: float) -> int:
     return 1 if seconds < 2 * _SHARE else min(blas_threads(), int(seconds / _SHARE))
 
 
-def side_by_side(function: Callable[[Any], T], parts: Iterable[Any], threads: int) -> list[T]:
+def side_by_side[T](function: Callable[[Any], T], parts: Iterable[Any], threads: int) -> list[T]:
     """Apply a function to each part, in order of starting, on threads in which BLAS keeps to one."""
     if threads == 1:
         return list(map(function, parts))

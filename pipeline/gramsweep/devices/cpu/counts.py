@@ -10,12 +10,11 @@ With few inputs or few units, listing the differences costs more than it saves, 
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from numba import boolean, float64, int32, int64, uint64
 
-from ...lazy import lazy
 from ..constants import flipping
 from .compiled import helper, kernel, reads, writes
 from .cores import side_by_side, threads_for
@@ -168,7 +167,7 @@ class Panel:
         self.X, self.X32, self._cosines = X, single_precision(X), cosines
         self._kept: dict[int, Signs] | None = {} if keep_signs else None
 
-    @lazy
+    @cached_property
     def parents(self) -> np.ndarray:
         return _parents(self._cosines(), len(self.X))
 
