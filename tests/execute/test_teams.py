@@ -9,6 +9,7 @@ import pytest
 import xarray as xr
 from distributed import Client
 
+from drill import Drill
 from gramsweep.execute import pools
 from gramsweep.execute.recorder import Recorder
 from gramsweep.execute.tiled_cells import TiledProgress
@@ -17,6 +18,7 @@ from running import run
 
 SWEEP = {"quantities": ["bound_certified", "lambda_max"], "grid": {"d": 5, "m": 900, "n": 3000}}
 SMALLEST = solves.smallest
+SUPPORT = Path(__file__).parents[1] / "support"
 
 
 def assert_agrees(found):
@@ -116,3 +118,20 @@ def test_a_run_that_is_cut_short_keeps_the_variables_that_it_finished(monkeypatc
     after = run(SWEEP, "s.zarr", quantities=names, placement="tiles")
     assert [name.kernel for name in solved] == ["G_n"]
     assert (after.status, after.lambda_min_limit) == (1, before.lambda_min_limit)
+
+
+@pytest.mark.drill
+def test_a_driver_that_is_killed_resumes_with_the_variables_that_it_finished(tmp_path):
+    script = f"""
+import os, signal, running
+from gramsweep.matrix.tiled import TiledMatrix
+TiledMatrix.certified_smallest = lambda *given: os.kill(os.getpid(), signal.SIGKILL)
+running.run({SWEEP}, "s.zarr", workers=2, placement="tiles")
+"""
+    with Drill(tmp_path).python("-c", script, env=os.environ | {"PYTHONPATH": str(SUPPORT)}) as driver:
+        assert driver.wait(300) == -signal.SIGKILL
+    before = xr.open_zarr("s.zarr").load()
+    assert (before.status, before.lambda_min > 0, before.bound_certified.isnull()) == (0, True, True)
+    after = run(SWEEP, "s.zarr", placement="tiles")
+    assert_agrees(after)
+    assert after.lambda_min == before.lambda_min
