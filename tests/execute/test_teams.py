@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
-from distributed import Client
+from distributed import Client, Nanny, Scheduler, SpecCluster
+from distributed.utils import open_port
 
-from drill import Drill
+from drill import Drill, until
 from gramsweep.execute import pools
 from gramsweep.execute.recorder import Recorder
 from gramsweep.execute.tiled_cells import TiledProgress
@@ -135,3 +136,30 @@ running.run({SWEEP}, "s.zarr", workers=2, placement="tiles")
     after = run(SWEEP, "s.zarr", placement="tiles")
     assert_agrees(after)
     assert after.lambda_min == before.lambda_min
+
+
+@pytest.mark.drill
+@pytest.mark.parametrize("is_noticed", [True, False])
+def test_a_worker_that_comes_back_at_its_old_address_takes_its_share_again(monkeypatch, is_noticed):
+    lead, homes = pools.ClusterPool.lead, []
+
+    def killing(self, function, *arguments):
+        if function is solves.is_above:
+            victim, workers = self._homes[1], self.client.cluster.scheduler.workers
+            known = workers[victim]
+            os.kill(self.client.run(os.getpid)[victim], signal.SIGKILL)
+            until(lambda: is_noticed or workers.get(victim, known) is not known)
+        found = lead(self, function, *arguments)
+        homes.append(set(self._homes))
+        return found
+
+    monkeypatch.setattr(pools.ClusterPool, "lead", killing)
+    nannies = {
+        i: {"cls": Nanny, "options": {"nthreads": 1, "host": "127.0.0.1", "worker_port": open_port("127.0.0.1")}}
+        for i in range(2)
+    }
+    scheduler = {"cls": Scheduler, "options": {"host": "127.0.0.1", "port": 0, "dashboard_address": "127.0.0.1:0"}}
+    with SpecCluster(nannies, scheduler) as cluster, Client(cluster, set_as_default=False) as client:
+        client.wait_for_workers(2)
+        assert_agrees(run(SWEEP, False, client, placement="rounded tiles"))
+    assert homes[0] == homes[-1]

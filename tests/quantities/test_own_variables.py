@@ -202,9 +202,11 @@ def test_a_function_that_workers_cannot_load_fails_its_cells(monkeypatch, inputs
         run(sweep({"d": 4, "m": 3, "n": 5}, own=module.own), False, workers=1, inputs=inputs)
 
 
-def test_a_variables_annotations_are_not_evaluated():
-    def first(eigenvalues: OnlyForTypeCheckers):  # noqa: F821
-        return eigenvalues[0]
-
-    found = run({"grid": {"d": 3, "m": 5, "n": 9}, "variables": {"first": {"function": first}}}, False)
-    assert found["first"] == found.eigenvalues.max()
+def test_lazy_imports_and_annotations_for_type_checkers_reach_the_workers():
+    Path("modern.py").write_text(
+        "lazy import statistics\ndef helper(values: Unknown): return statistics.median(values)\n"
+        "def middle(eigenvalues: Unknown): return helper(eigenvalues)\n"
+    )
+    sweep = {"grid": {"d": 3, "m": 5, "n": 9}, "variables": {"middle": {"function": "modern:middle"}}}
+    found = run(sweep, False, workers=1)
+    assert found.middle == found.eigenvalues.median()

@@ -242,13 +242,18 @@ def test_test_inputs_with_their_columns_in_another_order_are_refused():
             run(OF_FILE, False, inputs=inputs)
     with pytest.raises(gramsweep.InputError, match="'c' is column 2 of X_test"):
         gramsweep.analyze(frame, y=CLASSES, X_test=swapped, y_test=CLASSES)
+    years = frame.set_axis(range(2001, 2005), axis=1)
+    with pytest.raises(gramsweep.InputError, match="'2004' is column 1"):
+        run(OF_FILE, False, inputs=files | {"path": years, "test_path": years.iloc[:, ::-1]})
+    run(OF_FILE, False, inputs=files | {"path": frame.reset_index(names="Unnamed: 0"), "test_path": frame})
     in_order = run(OF_FILE, False, inputs=files | {"key": [*"abcd"]})
     xr.testing.assert_allclose(in_order, run(OF_FILE, False, inputs=files | {"test_path": "train.csv"}))
 
 
-def test_a_function_must_give_the_same_targets_each_time():
+@pytest.mark.parametrize("function", [lambda X: np.random.default_rng().random(len(X)), lambda X: X - X.mean(0)])
+def test_a_function_must_give_an_input_the_same_target_each_time(function):
     with pytest.raises(gramsweep.InputError, match="other targets when called again"):
-        run(with_target({"function": lambda X: np.random.default_rng().random(len(X))}), False)
+        run(with_target({"function": function}), False)
 
 
 def test_a_table_that_the_grid_does_not_name_is_refused():

@@ -65,7 +65,6 @@ def analyze(
     json: Annotated[bool, typer.Option("--json", help="Print every variable as JSON.")] = False,
 ) -> None:
     """Show how well conditioned your kernel is, which rows are to blame, and the width that it needs."""
-
     if w_file is None and (w_key is not None or transpose):
         raise InputError(f"{'--transpose reads' if w_key is None else '--w-key picks from'} W_FILE, and none is given.")
     X, W = read_described(x_file, x_key), None if w_file is None else read_described(w_file, w_key, transpose)
@@ -127,5 +126,4 @@ def report(
     out: Annotated[str | None, typer.Option(help="The folder to write. Default: NAME-report, for NAME.zarr.")] = None,
 ) -> None:
     """Draw a store's figures into one web page, and each as PDF, PNG and CSV."""
-
     print(write_report(store, out))

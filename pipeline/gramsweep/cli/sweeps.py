@@ -36,7 +36,6 @@ def run(
     device: Device = "cpu",
 ) -> None:
     """Run, resume, extend or retry a sweep."""
-
     run_sweep(Options(sweep, store, changes or [], workers, memory_limit, cluster, device, scheduler))
 
 
@@ -51,14 +50,12 @@ def plan(
     device: Device = "cpu",
 ) -> None:
     """Show the cells to do, and their memory, disk and rough time. Computes nothing."""
-
     show_plan(Options(sweep, store, changes or [], workers, memory_limit, cluster, device))
 
 
 @app.command()
 def status(store: StoreArgument) -> None:
     """Count a store's done, pending and failed cells, with the reasons for failures."""
-
     show_status(store)
 
 

@@ -62,7 +62,7 @@ def _main_hidden() -> Iterator[None]:
 
 
 class Connection(NamedTuple):
-    client: Client
+    client: "Client"  # noqa: UP037  (a NamedTuple would evaluate it, and so import Dask)
     workers: Workers | None  # none for workers forked here
     depth: int = 2  # tasks to keep submitted for each that can run
     succession: float = 10.0  # seconds in which a lost worker is likely to be replaced
@@ -132,7 +132,6 @@ def local(schedule: Schedule) -> Iterator[Connection]:
 @contextmanager
 def queued(file: JobFile, schedule: Schedule, gpu: bool) -> Iterator[Connection]:
     """Batch jobs that last as long as the block, which is entered once the first is at work."""
-
     with (
         dask.config.set(_BATCH),
         submitted(file, file.workers_per_job(gpu), schedule.slots // schedule.workers, _WORKERS) as (
@@ -147,7 +146,6 @@ def queued(file: JobFile, schedule: Schedule, gpu: bool) -> Iterator[Connection]
 @contextmanager
 def existing(target: Client | str, gpu: bool) -> Iterator[Connection]:
     """The user's cluster, left as it is, by their client or its scheduler's address."""
-
     with ExitStack() as stack:
         if isinstance(target, str):
             if "@" in target:  # and so the address is not repeated

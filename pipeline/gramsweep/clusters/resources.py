@@ -22,7 +22,6 @@ _HERE_UP_TO = 2.0  # estimated seconds of work; starting workers takes most of t
 
 
 def _bytes(limit: str | float) -> float:
-
     try:
         size = parse_bytes(limit)
     except ValueError, TypeError, OverflowError:
@@ -64,7 +63,6 @@ class Resources:
 
     def capacity(self, problem: Problem, jobs: list[Job], workers: Workers | None = None) -> Capacity:
         """`workers` are those of a cluster that is already running."""
-
         gpu = problem.device == "gpu"
         slots_each = _THREADS_PER_CARD if gpu else 1
         if file := self.cluster:  # the size of its GPUs is known only once a job has started

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 lazy from distributed import get_worker
@@ -17,11 +16,6 @@ from .messages import Context
 _changed = threading.Condition()
 _running: list[tuple[float, float]] = []
 _limits_before: list[dict[str, int]] = []
-
-
-def _worker() -> Any:
-
-    return get_worker()
 
 
 @contextmanager
@@ -51,7 +45,7 @@ def sharing(budget: Budget, jobs: list[Job]) -> Iterator[None]:
 def within_budget(context: Context, jobs: list[Job]) -> Iterator[None]:
     """The same for a task, which also takes its worker's device."""
     if context.identity:  # a worker may be given a task before the driver has seen it join
-        insist(f"worker {_worker().address}", IDENTITY, context.identity)
+        insist(f"worker {get_worker().address}", IDENTITY, context.identity)
     backend = load_backend(context.problem.device)
-    with sharing(context.budget, jobs), backend.using(int(_worker().name) if context.card_by_name else 0):
+    with sharing(context.budget, jobs), backend.using(int(get_worker().name) if context.card_by_name else 0):
         yield

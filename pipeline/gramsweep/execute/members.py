@@ -113,10 +113,8 @@ class Member:
 
     async def visit(self, visit: Visit) -> Answer:
         self.kept(visit.formation)
-        (own, *others), in_thread = (
-            visit.seats,
-            partial(asyncio.get_running_loop().run_in_executor, self._worker.executor),
-        )
+        own, *others = visit.seats
+        in_thread = partial(asyncio.get_running_loop().run_in_executor, self._worker.executor)
         halves = [seats for seats in (others[: len(others) // 2], others[len(others) // 2 :]) if seats]
         theirs = [self._pass_on(visit.of(seats)) for seats in halves]
         values = await asyncio.gather(*(in_thread(self._work, visit, share) for share in own.shares), *theirs)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import wait
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import cloudpickle
 import dask
@@ -122,27 +122,27 @@ class ClusterPool:
         self._await(_ready(list(self._members.values())))
         return seats
 
-    def _lost(self) -> set[str]:
-        return set(self._homes) - self.client.nthreads().keys()
+    def _lost(self, patience: float = 0) -> set[str]:
+        """The homes that the scheduler no longer knows. It is given so many seconds to miss one."""
+        until = time.monotonic() + patience
+        while not (lost := set(self._homes) - self.client.nthreads().keys()) and time.monotonic() < until:
+            time.sleep(0.1)
+        return lost
 
     def _await(self, waiting: Coroutine[Any, Any, Any]) -> Any:
         """It runs on the client's event loop, since a task pinned to a lost worker would be waited for without end."""
         result = asyncio.run_coroutine_threadsafe(waiting, self.client.loop.asyncio_loop)  # type: ignore[union-attr]
         try:
-            while True:
-                done = wait([result], _PATIENCE).done
+            while not wait([result], _PATIENCE).done:
                 self._pass_on_progress()
-                if done and not result.exception():
-                    return result.result()
-                is_cut_off = done and isinstance(result.exception(), Unreachable)
-                until = time.monotonic() + _NOTICE * bool(is_cut_off)
-                while not (lost := self._lost()) and time.monotonic() < until:
-                    time.sleep(0.1)
-                if lost or is_cut_off:
-                    self._rehouse(lost, str(result.exception()) if done and not lost else "")
-                    raise _Lost
-                if done:
-                    return result.result()  # which raises a task's own error
+                if lost := self._lost():
+                    self._rehouse(lost)
+            self._pass_on_progress()
+            if error := result.exception():
+                is_cut_off = isinstance(error, Unreachable)
+                if (lost := self._lost(_NOTICE if is_cut_off else 0)) or is_cut_off:
+                    self._rehouse(lost, "" if lost else str(error))
+            return result.result()  # which raises a task's own error
         finally:
             result.cancel()
 
@@ -152,17 +152,20 @@ class ClusterPool:
             if self._note and pool == self._name:
                 self._note(passes, products)
 
-    def _rehouse(self, lost: set[str], cause: str) -> None:
-        """Give the shares of lost workers new homes."""
+    def _rehouse(self, lost: set[str], cause: str = "") -> NoReturn:
+        """Give the shares of lost workers new homes, and raise `_Lost`."""
         self._losses, self._seats = self._losses + 1, []
         if self._losses > _MOST_LOSSES:
             raise RuntimeError(cause or "its workers kept dying, perhaps out of memory or of time")
         self._connection.await_workers(len(set(self._homes)))
         workers = self.client.nthreads()
+        for home, member in list(self._members.items()):
+            if home in lost or member.status == "error":  # a worker may have come back at its old address
+                del self._members[home]
         for s, home in enumerate(self._homes):
-            if home in lost:
-                self._members.pop(home, None)
+            if home not in workers:
                 self._homes[s] = min(workers, key=self._homes.count)
+        raise _Lost
 
     def _gather(self, future: Future) -> Any:
         """For a task that is not pinned. Dask remakes what a lost worker held, but not what was running on it."""
@@ -177,7 +180,6 @@ class ClusterPool:
 
     def cholesky_solver(self, name: MatrixName, padding: float, shift: float = 0.0) -> Product | None:
         """By Dask's tiled Cholesky factor, which spills to disk if need be."""
-
         self._disband()
         tiler = self.client.submit(_limited, self._context, self._unit.job, *self._making, pure=False)
         size, count, key = self.tile_size, math.ceil(self.rows / self.tile_size), f"tiles-{tiler.key}-{name.kernel}"

@@ -56,7 +56,8 @@ class Basis:
         return Basis(team, name)
 
     def release(self) -> None:
-        self.size = Basis.empty(self._team, self._name, 0).size
+        self._team.gather(_start, self._name, 0, float)
+        self.size = 0
 
     def append(self, rows: np.ndarray) -> None:
         self._team.gather(_write, self._name, self.size, vectors=rows)

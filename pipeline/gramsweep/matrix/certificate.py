@@ -24,6 +24,7 @@ def is_definite(product: Product, rough_inverse: Product, probes: np.ndarray, mi
     X, R, P = np.zeros(probes.shape), probes.copy(), np.zeros(probes.shape)
     sizes = np.ones((len(probes), 1))
     for _ in range(_MOST_STEPS):
+        # The residual that is carried along drifts from the true one, so it is taken a little further.
         if not (going := ~(np.linalg.norm(R, axis=1) <= 0.9 * aim)).any():
             return bool((np.linalg.norm(probes - product(X), axis=1) <= aim).all())
         Z = rough_inverse(R[going])

@@ -47,8 +47,8 @@ def bound_chernoff(
 def width_sufficient(
     certified_lambda_min_limit: float, unit_norm: float, uniform_relu: bool, m: int, delta: float
 ) -> float:
-    """An n that gives lambda_min ≥ lambda_min_limit/2 with probability 1 − delta, where bound_chernoff applies.
-    NaN if G is singular."""
+    """An n that gives lambda_min ≥ lambda_min_limit/2 with bound_chernoff's probability, where that applies.
+    NaN if G is singular, or too nearly so to be certified."""
     if not certified_lambda_min_limit > 0:
         return math.nan
     return bounds.width_sufficient(certified_lambda_min_limit, unit_norm, m, delta, uniform_relu=uniform_relu)

@@ -82,7 +82,6 @@ def all_of_npz(data: bytes, request: Request) -> dict[str, np.ndarray]:
 
 
 def _sparse(data: bytes) -> Any:
-
     try:
         matrix = load_npz(io.BytesIO(data))
     except (KeyError, TypeError, NotImplementedError) as error:
@@ -104,7 +103,6 @@ def idx(data: bytes, request: Request) -> Found:
 
 
 def _entries(data: bytes) -> dict[str, Any]:
-
     try:
         return dict(sorted(deserialize(data)))
     except SafetensorError as error:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..errors import InputError
 from .objects import to_numpy
+from .tables import named_columns
 
 
 def real(values: object, name: str, targets: bool = False) -> np.ndarray:
@@ -73,9 +74,9 @@ def refuse_misfit(W: np.ndarray, d: int, remedy: str = "") -> None:
 
 def refuse_reordered(training: object, test: object, name: str) -> None:
     """Refuse test inputs whose named columns are in other places. Each is a table, a `Read`, or has no names."""
-    places, names = ([str(label) for label in getattr(each, "columns", ())] for each in (training, test))
+    places, names = (named_columns(getattr(each, "columns", ())) for each in (training, test))
     for at, label in enumerate(names):
-        if label in places and places[at : at + 1] != [label] and label.strip("0123456789"):
+        if label in places and places[at : at + 1] != [label]:
             raise InputError(
                 f"{label!r} is column {at + 1} of {name}, but column {places.index(label) + 1} of the inputs. Give both"
                 " their columns in one order; for a file, a key can list them."

@@ -63,7 +63,6 @@ def _of_tensor(tensor: Any, name: str) -> np.ndarray:
 
 
 def _refuse_too_large(shape: tuple[int, ...], name: str) -> None:
-
     needed, limit = 8 * math.prod(shape), _SHARE_OF_MEMORY * psutil.virtual_memory().total
     if needed > limit:
         raise InputError(

@@ -37,7 +37,6 @@ def columns(data: bytes, request: Request) -> Found:
 
 
 def _innermost(kind: Any) -> Any:
-
     is_list = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
     return _innermost(kind.value_type) if is_list else kind
 

@@ -2,7 +2,7 @@
 
 import re
 import reprlib
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -85,7 +85,14 @@ def read_table(table: Table, request: Request) -> Found:
         advice = _advice(table, request, clear if is_enough else [], numeric if doubts else [], faults)
         raise _refusal(table, request, faults, advice)
     taken = f"column{'s' * (len(chosen) > 1)} {spans(names, chosen)}"
-    return Found(values, taken, precision=precision, columns=tuple(names[j] for j in chosen))
+    columns = tuple(names[j] for j in chosen) if named_columns(names) else ()
+    return Found(values, taken, precision=precision, columns=columns)
+
+
+def named_columns(labels: Iterable[object]) -> list[str]:
+    """The names of a table's columns, but for row labels. There are none if the columns are only numbered."""
+    names = [name for name in map(str, labels) if not _PANDAS_INDEX.fullmatch(name)]
+    return [] if names == [str(j) for j in range(len(names))] else names
 
 
 def _refusal(table: Table, request: Request, faults: Mapping[int, str], advice: str) -> InputError:

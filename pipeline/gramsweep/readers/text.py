@@ -162,7 +162,6 @@ def _regular(
     lines: list[str], delimiter: str, width: int, chosen: list[int], commas: bool, out: np.ndarray
 ) -> int | None:
     """Read plain rows of numbers into `out`, at speed. Say how many, or None if a line needs a closer look."""
-
     text = "".join(lines)
     if "#" in text or ' "' in text or (delimiter == " " and len(chosen) < width):  # Arrow knows no comments or padding
         return None

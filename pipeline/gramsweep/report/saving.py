@@ -19,7 +19,6 @@ _TRUETYPE = 42
 
 
 def _save(figure: Figure, fname: Any, **options: Any) -> None:
-
     # PdfPages embeds one type of font for all its pages when it closes, and a page written for another is garbled.
     settings = {} if isinstance(fname, PdfPages) else dict.fromkeys(_FONT_SETTINGS.values(), _TRUETYPE)
     with matplotlib.rc_context(settings):

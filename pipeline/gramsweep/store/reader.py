@@ -259,7 +259,6 @@ class Store:
 
     def dataset(self) -> xarray.Dataset:
         """The xarray view. Up to 256 MB it is read into memory, and through the checks above."""
-
         frame = self.layout.coordinate_chunks() | {"zarr.json": json.dumps(self.root).encode()}
         memory = MemoryStore({key: Buffer.from_bytes(data) for key, data in frame.items()}, read_only=True)
         dataset = xarray.open_zarr(memory, chunks=None)

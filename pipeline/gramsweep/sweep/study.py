@@ -89,7 +89,7 @@ class Study:
         if self.lacks_tests:
             sentences.append(
                 "The test errors will be NaN, as there are no test examples. Give test_path and test_targets, or an m"
-                " that leaves some of the file's rows out."
+                " that leaves some of the file's rows out, and use a new store."
             )
         if old and old.layout.grid.has("n") and not self.layout.grid.has("n"):
             sentences.append("This sweep has no n, so values that need a width stay pending in its new cells.")

@@ -101,10 +101,11 @@ def _of_table(name: str, table: TargetTable, tried: np.ndarray) -> Examples:
     call = partial(_from_function, f"targets.{name}", imported(table.function, "target"))
     y = call(None, tried)
     columns = y.shape[1]
-    if not np.allclose(call(columns, tried), y, rtol=1e-6, atol=1e-6 * abs(y).max()):
+    some = len(tried) // 2 + 1
+    if not np.allclose(call(columns, tried[:some]), y[:some], rtol=0, atol=1e-4 * abs(y).max()):
         raise InputError(
-            f"targets.{name} gave other targets when called again on the same inputs, so runs could not agree. Let it"
-            " depend on X alone; the key `noise` adds seeded noise."
+            f"targets.{name} gave other targets when called again on some of the same inputs, so runs could not agree."
+            " Let each depend on its own input alone; the key `noise` adds seeded noise."
         )
     return Examples(function=partial(call, columns), columns=columns, noise=table.noise)
 
