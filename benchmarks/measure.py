@@ -2,13 +2,12 @@
 
 import contextlib
 import ctypes
-import os
-import select
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -35,17 +34,16 @@ def _peak(process: psutil.Process) -> float:
 
 def process(*command: object) -> Measured:
     """Run Python with these arguments."""
-    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err, ThreadPoolExecutor(1) as waiter:
         started, peaks = time.perf_counter(), {0: 0.0}
         child = subprocess.Popen([sys.executable, *map(str, command)], stdout=out, stderr=err)
-        ended = os.pidfd_open(child.pid)
-        while not select.select([ended], [], [], 0.1 if time.perf_counter() < started + 5 else 0.3)[0]:
+        ended = waiter.submit(child.wait)  # which returns at once, where a wait with a time-out would poll
+        while not wait([ended], 0.1 if time.perf_counter() < started + 5 else 0.3).done:
             with contextlib.suppress(psutil.Error):
                 root = psutil.Process(child.pid)
                 for member in root, *root.children(recursive=True):
                     peaks[member.pid] = max(peaks.get(member.pid, 0.0), _peak(member))
         seconds, code = time.perf_counter() - started, child.wait()
-        os.close(ended)
         out.seek(0), err.seek(0)
         if code:
             raise RuntimeError(err.read())
