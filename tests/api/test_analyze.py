@@ -12,8 +12,10 @@ import gramsweep
 import slow
 from formats import FORMATS
 from gramsweep.api import analyze as analysing
-from gramsweep.api import width
-from gramsweep.cli import app
+from gramsweep.api import stages, width
+from gramsweep.api.models import choose
+from gramsweep.cli import app, printer
+from gramsweep.clusters.resources import Resources
 from gramsweep.laws.inputs import INPUT_LAWS
 from gramsweep.laws.law import Size
 from gramsweep.laws.streams import Source
@@ -22,6 +24,7 @@ from gramsweep.model.model import PAPERS
 from gramsweep.quantities import QUANTITIES
 from gramsweep.quantities.facts import USUAL_FACTS
 from gramsweep.readers import read_rows
+from gramsweep.sweep.spec import Analysis
 from gramsweep.theory import culprits
 
 ROOT = Path(__file__).parents[2]
@@ -196,3 +199,30 @@ def test_duplicates_are_found_to_the_rounding_of_the_inputs_type():
     X[5] = np.float32(3.1) * X[1]
     assert gramsweep.analyze(X, trials=0).duplicate_rows.values.tolist() == [[1, 5]]
     assert gramsweep.analyze(X.astype(float), trials=0).duplicates == 0
+
+
+def test_the_command_prints_each_stage_before_the_next_is_computed(monkeypatch, capsys):
+    search, printed = width.search, []
+    monkeypatch.setattr(width, "search", lambda *given: printed.append(capsys.readouterr()) or search(*given))
+    monkeypatch.setattr(printer, "_WORTH_SAYING", 0)
+    np.save("X.npy", X)
+    app(["analyze", "X.npy"], standalone_mode=False)
+    ((out, err),) = printed
+    assert "will take about" in err
+    assert out.index("Closest rows") < out.index("Spectrum") < out.index("bound_hadamard")
+    assert "width_measured" not in out
+    assert "width_measured" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("limit", ["_MUCH_SLOWER", "_MOST_MEMORY"])
+def test_whole_matrices_give_way_to_tiles_unless_everything_is_asked_for(monkeypatch, limit):
+    def analysed(everything):
+        return analysing.analysis(X, None, choose(), Analysis(), "cpu", everything, Resources(in_process=True))
+
+    monkeypatch.setattr(stages, "FASTER_FROM", 0)
+    whole = analysed(False)
+    monkeypatch.setattr(stages, limit, 0)
+    tiled = analysed(False)
+    assert whole.omitted == analysed(True).omitted == ""
+    assert {"eigenvalues_limit", "width_measured"} <= {*tiled.omitted.split()}
+    assert tiled.lambda_min_limit == pytest.approx(whole.lambda_min_limit.item(), rel=1e-6)

@@ -248,5 +248,5 @@ def test_analyze_takes_to_tiles_when_memory_is_short(in_process, capsys):
     assert {"eigenvalues", "gram_rank", "width_measured"} <= set(found.omitted.split())
     names = ["lambda_min", "lambda_min_limit", "lambda_max", "deviation", "l2_discrepancy", "closest_pairs"]
     xr.testing.assert_allclose(found[names], dense[names], rtol=1e-6, atol=0)
-    Console().print(*findings.as_tables(found))
+    Console().print(*(part for stage in findings.Stage for part in findings.as_tables(found, stage)))
     assert "Left out" in capsys.readouterr().out

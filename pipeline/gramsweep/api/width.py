@@ -9,7 +9,7 @@ import numpy as np
 
 from ..laws.law import Size
 from ..model.model import Model
-from ..schedule.costs import counting_seconds
+from ..schedule.costs import counting_seconds, factorisation_seconds
 
 _STEPS_PER_DOUBLING = 4
 _SECONDS = 3.0  # of the planner's, for drawing and counting the widest network
@@ -48,8 +48,14 @@ class WidthSearch(NamedTuple):
     widest: float  # that was open to the search; NaN if none ran
 
 
-def search(lambda_min: Callable[[int, int, int], float], size: Size, goal: float, trials: int) -> WidthSearch:
-    """Find where `lambda_min(trial, n, widest)` reaches a goal. One of 0 is not looked for."""
+def seconds(size: Size, trials: int) -> float:
+    """Roughly what a search takes. The first draw tries about five widths, and the others two."""
+    typical = size._replace(n=candidates(size.m, size.d, size.model)[-1] // 4)
+    return (3 + 2 * trials) * (counting_seconds("cpu", typical) + factorisation_seconds(size)) if trials else 0.0
+
+
+def search(reaches: Callable[[int, int, int], bool], size: Size, goal: float, trials: int) -> WidthSearch:
+    """Find where `reaches(trial, n, widest)` comes to hold of a goal. One of 0 is not looked for."""
     found = np.full(trials, math.nan)
     if not trials or not goal:
         return WidthSearch(found, math.nan)
@@ -58,7 +64,7 @@ def search(lambda_min: Callable[[int, int, int], float], size: Size, goal: float
     for trial in range(trials):
 
         def passes(at: int, trial: int = trial) -> bool:
-            return lambda_min(trial, widths[at], widths[-1]) >= goal
+            return reaches(trial, widths[at], widths[-1])
 
         at = crossing(passes, len(widths), start, stride)
         if at < len(widths):

@@ -1,11 +1,9 @@
 """The commands that turn arrays and stores into tables and figures."""
 
-import sys
 from dataclasses import replace
 from typing import Annotated
 
 import typer
-lazy from rich.console import Console
 
 from ..errors import InputError
 from .app import app
@@ -16,10 +14,10 @@ lazy from ..api.models import choose
 lazy from ..api.networks import refuse_with_network, take_network
 lazy from ..clusters.resources import Resources
 lazy from ..readers import read_described, read_targets, refuse_reordered
-lazy from ..report import findings
 lazy from ..report.page import write_report
 lazy from ..sweep.spec import Analysis, checked
 lazy from .preface import preface
+lazy from .printer import Printer
 
 _KEY = "The array to take from {}, or its columns: a,b,c or first:last."
 
@@ -60,7 +58,7 @@ def analyze(
     subgradient: Annotated[float, typer.Option(help="ReLU's slope at 0.")] = 0.0,
     trials: Annotated[int, typer.Option(min=0, help="Draws of weights for the measured width; 0 skips it.")] = 5,
     seed: Annotated[int, typer.Option(help="The seed of those draws.")] = 0,
-    everything: Annotated[bool, typer.Option("--all", help="Compute the discrepancies however slow.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Compute all that fits, however slow.")] = False,
     device: Device = "cpu",
     json: Annotated[bool, typer.Option("--json", help="Print every variable as JSON.")] = False,
 ) -> None:
@@ -89,35 +87,18 @@ def analyze(
         examples = replace(examples, targets=examples.targets[:rows])
     others = {"W": W, "depth": depth, "scale": scale, "gain": gain, "bias": bias, "distribution": distribution}
     refuse_with_network(network is not None, others | {"device": device, "outputs": outputs, "layers": layers}, "--{}")
-    inputs, resources, errors = X.rows[:rows], Resources(in_process=False), Console(stderr=True)
-    with errors.status("analysing"):
-        if network is None:
-            choice = choose(degree, depth, activation or "relu", kernel, scale, gain, bias, distribution, "--{} {}")
-            found = analysis(
-                inputs,
-                W and W.rows,
-                choice,
-                settings,
-                device,
-                everything,
-                resources,
-                X.precision,
-                "add --transpose",
-                examples,
-            )
-        else:
-            which, order = int(outputs) if outputs.isdecimal() else outputs, layers.split(",") if layers else None
-            given = take_network(inputs, network, activation, degree, kernel or "ntk", which, order, "--{} {}")
-            found = network_analysis(inputs, given, settings, resources, examples)
-    for line in preface(found, x_file, x_key, rows, X, w_file, W, network, outputs, examples):
-        print(line, file=sys.stderr if json else sys.stdout)
-    if json:
-        print(findings.as_json(found))
+    inputs, resources = X.rows[:rows], Resources(in_process=False)
+    printer = Printer(lambda found: preface(found, x_file, x_key, rows, X, w_file, W, network, outputs, examples), json)
+    if network is None:
+        choice = choose(degree, depth, activation or "relu", kernel, scale, gain, bias, distribution, "--{} {}")
+        weights, remedy = W and W.rows, "add --transpose"
+        analysis(
+            inputs, weights, choice, settings, device, everything, resources, X.precision, remedy, examples, printer
+        )
     else:
-        console = Console(highlight=False, markup=False)
-        for part in findings.as_tables(found):
-            console.print(part)
-            console.line()
+        which, order = int(outputs) if outputs.isdecimal() else outputs, layers.split(",") if layers else None
+        given = take_network(inputs, network, activation, degree, kernel or "ntk", which, order, "--{} {}")
+        network_analysis(inputs, given, settings, resources, examples, printer)
 
 
 @app.command()

@@ -53,6 +53,9 @@ class Backend(Protocol):
     def cholesky(self, A: Array, m: int) -> tuple[Array, int]:
         """A factor of A[:m, :m] for `solver`, and the size of the largest leading block that has one."""
 
+    def is_definite(self, A: Array) -> bool:
+        """Whether A has a Cholesky factor. A may be overwritten."""
+
     def eigenvalues(self, A: Array, m: int) -> np.ndarray:
         """Those of the symmetric A[:m, :m], ascending, on the host."""
 

@@ -35,7 +35,7 @@ class _Entries:
         A = self.kernel.block(self.inputs, self.inputs)
         if self.kernel.in_doubt and A.any():  # the solvers would take a negative eigenvalue for 0
             shifted = A + np.diag(np.full(len(A), margin(len(A)) * abs(A.diagonal()).sum()))
-            if self.backend.cholesky(shifted, len(A))[1] < len(A):
+            if not self.backend.is_definite(shifted):
                 raise not_semidefinite(self.kernel.in_doubt)
         return A
 
@@ -106,6 +106,11 @@ class DenseMatrix:
 
     def smallest(self) -> float:
         return self._scale * self._smallest()
+
+    def is_above(self, floor: float) -> bool:
+        if self.rows > self._kernel.max_rank or self.trace() < floor:
+            return False
+        return self._has_factor(1, -floor / self._scale)
 
     def smallest_error(self) -> float:
         """The residual at which Lanczos stops, and rounding."""
@@ -209,7 +214,7 @@ class DenseMatrix:
         """Whether sign·A + shift·I has a Cholesky factor, which proves it definite to within rounding."""
         shifted = self._entries.array[: self.rows, : self.rows] * sign
         shifted.ravel()[:: self.rows + 1] += shift
-        return self._backend.cholesky(shifted, self.rows)[1] == self.rows
+        return self._backend.is_definite(shifted)
 
     def _norm_less(self, shifts: np.ndarray) -> float:
         """The Frobenius norm of A_ij − s_i − s_j."""

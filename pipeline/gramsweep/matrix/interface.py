@@ -76,6 +76,9 @@ class Matrix(Protocol):
     def smallest(self) -> float:
         """The smallest eigenvalue of a semidefinite matrix, or 0 if that is at most m·eps·`norm()`."""
 
+    def is_above(self, floor: float) -> bool:
+        """Whether `smallest()` reaches a positive floor. This may be much cheaper to tell."""
+
     def smallest_error(self) -> float:
         """The solver's estimate of the absolute error of `smallest()`."""
 

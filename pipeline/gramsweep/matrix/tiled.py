@@ -186,6 +186,9 @@ class TiledMatrix:
     def smallest(self) -> float:
         return 0.0 if self._lacks_rank else self._unit * self._solvers.smallest.value
 
+    def is_above(self, floor: float) -> bool:
+        return self.smallest() >= floor
+
     def smallest_error(self) -> float:
         return 0.0 if self._lacks_rank else self._unit * self._solvers.smallest.error
 

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from enum import Enum, auto
 
 import numpy as np
 import xarray as xr
@@ -15,6 +16,14 @@ from .claims import claims
 
 _MOST_LISTED = 8
 _LABELS = "m", "d", "n", *Model._fields, "distribution"
+
+
+class Stage(Enum):
+    """An analysis takes these in turn, from the quickest."""
+
+    ROWS = auto()
+    MATRICES = auto()
+    WIDTHS = auto()
 
 
 def as_json(found: xr.Dataset) -> str:
@@ -132,24 +141,35 @@ def _widths(found: xr.Dataset) -> Table | str:
     return _table(["Width", "n", f"for {law} weights to reach half the limit"], rows, [2])
 
 
-def as_tables(found: xr.Dataset) -> Iterator[Table | str]:
-    """The parts of the readable form, in order."""
+def _of_rows(found: xr.Dataset) -> Iterator[Table | str]:
     labels = {name: found[name].item() for name in _LABELS if name in found.coords}
     yield ", ".join(f"{name} = {label if isinstance(label, str) else _number(label)}" for name, label in labels.items())
     if "depth" in labels and "n" in labels:
         yield "G_n has your W as its first layer, and all else drawn from the seed."
-    yield _spectrum(found)
-    if "alignment" in found or "alignment_limit" in found or np.any(found.coords.get("ridge", 0)):
-        yield _regression(found)
     if found.sizes["pair"]:
         pairs = zip(found["closest_pairs"].values, found["closest_pair_angles"].values, strict=True)
         rows = [[f"{i} and {j}", f"{angle:.5g}", f"{math.degrees(angle):.4g}"] for (i, j), angle in pairs]
         yield _table(["Closest rows of X, from 0", "radians", "degrees"], rows[:5])
     yield _rows(found)
+
+
+def _of_matrices(found: xr.Dataset) -> Iterator[Table | str]:
+    yield _spectrum(found)
+    if "alignment" in found or "alignment_limit" in found or np.any(found.coords.get("ridge", 0)):
+        yield _regression(found)
     if "l2_discrepancy" in found and "l2_discrepancy_random" in found:
         yield _weights(found)
     if "lambda_min_limit" in found:  # which a user's own network has not
         yield from _bounds(found)
+
+
+def _of_widths(found: xr.Dataset) -> Iterator[Table | str]:
+    if "lambda_min_limit" in found:
         yield _widths(found)
     if omitted := found.attrs["omitted"].split():
         yield f"Left out (--all computes those that fit in memory and in float64): {', '.join(omitted)}."
+
+
+def as_tables(found: xr.Dataset, stage: Stage) -> Iterator[Table | str]:
+    """The parts of the readable form that a stage completes."""
+    return {Stage.ROWS: _of_rows, Stage.MATRICES: _of_matrices, Stage.WIDTHS: _of_widths}[stage](found)

@@ -29,7 +29,7 @@ from .regression import regression_bytes, regression_seconds_on_tiles
 from .split import Placement, transit_bytes
 
 _FEWEST_ROWS = 500  # below this, tiles save nothing
-_FASTER_FROM = 15_000  # rows from which tiles are weighed against a dense matrix that fits
+FASTER_FROM = 15_000  # rows from which tiles are weighed against a dense matrix that fits
 _LARGEST_TILE = 2048
 _USABLE = 0.79  # of a worker's limit: Dask pauses it at 80%
 _BASES = 16 * BASIS + 8 * MOST_COLUMNS + 24 * NEIGHBOURS  # bytes for each input, over all the workers
@@ -147,7 +147,7 @@ def _refuse_whole(cells: list[CellPlan], needed: float, room: Room) -> None:
 
 def _faster(problem: Problem, job: Job, cells: list[CellPlan], room: Room) -> Tiled | None:
     """Tiles for cells that would fit one worker, if they give the same values sooner."""
-    if cells[0].m < _FASTER_FROM:
+    if cells[0].m < FASTER_FROM:
         return None
     for cell in cells:
         if any(needs_whole_matrix(name, cell.facts) for name in cell.names):

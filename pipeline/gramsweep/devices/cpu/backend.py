@@ -9,11 +9,22 @@ from . import banded, lapack
 from .counts import Counter, Panel
 from .dense import products, rectify, weigh
 from .lanczos import Stored
-from .lapack import add_outer, cholesky
+from .lapack import add_outer, cholesky, is_definite
 from .limit import kernel_matrix
 from .pairs import pair_sum
 
-__all__ = ["Counter", "Panel", "add_outer", "cholesky", "kernel_matrix", "pair_sum", "products", "rectify", "weigh"]
+__all__ = [
+    "Counter",
+    "Panel",
+    "add_outer",
+    "cholesky",
+    "is_definite",
+    "kernel_matrix",
+    "pair_sum",
+    "products",
+    "rectify",
+    "weigh",
+]
 
 xp = np
 to_host = np.asarray

@@ -82,20 +82,30 @@ def _lower(A: np.ndarray, m: int) -> np.ndarray:
     return out
 
 
+def _factor(L: np.ndarray) -> int:
+    """Replace a lower triangle by its Cholesky factor. Return how many leading rows could have one."""
+    for top in range(0, len(L), PANEL):
+        height, left, corner = min(PANEL, len(L) - top), L[top:], L[top:, top:]
+        if top:
+            call_blas("trsm", b"L", b"U", b"T", b"N", top, height, 1.0, L, left)
+            call_blas("syrk", b"U", b"T", height, top, -1.0, left, 1.0, corner)
+        if failed := call_lapack("potrf", b"U", height, corner):
+            return top + failed - 1
+    return len(L)
+
+
+def is_definite(A: np.ndarray) -> bool:
+    return _factor(A) == len(A)
+
+
 def cholesky(A: np.ndarray, m: int, shift: float = 0.0) -> tuple[np.ndarray, int]:
     """Factor A[:m, :m] + shift·I = LLᵀ. Return L, in a lower triangle, and how many leading rows of it are valid."""
     L = _lower(A, m)
     if shift:
         L.ravel()[:: m + 1] += shift
-    for top in range(0, m, PANEL):
-        height, left, corner = min(PANEL, m - top), L[top:], L[top:, top:]
-        if top:
-            call_blas("trsm", b"L", b"U", b"T", b"N", top, height, 1.0, L, left)
-            call_blas("syrk", b"U", b"T", height, top, -1.0, left, 1.0, corner)
-        if failed := call_lapack("potrf", b"U", height, corner):
-            # LAPACK does not promise that a failed call leaves the rows before the failure finished.
-            del L, left, corner
-            return cholesky(A, top + failed - 1, shift)
+    if (valid := _factor(L)) < m:
+        del L  # LAPACK does not promise that a failed call leaves the rows before the failure finished
+        return cholesky(A, valid, shift)
     return L, m
 
 

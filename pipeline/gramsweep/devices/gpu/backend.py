@@ -126,6 +126,10 @@ def cholesky(A: Array, m: int) -> tuple[Array, int]:
     return inverse, m
 
 
+def is_definite(A: Array) -> bool:
+    return cholesky(A, len(A))[1] == len(A)
+
+
 def eigenvalues(A: Array, m: int) -> np.ndarray:
     return to_host(cp.linalg.eigvalsh(A[:m, :m]))
 
