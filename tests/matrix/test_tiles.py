@@ -126,6 +126,15 @@ def test_balancing_saves_steps_and_changes_no_value(monkeypatch, dtype):
     assert steps[1] < 0.8 * steps[0]
 
 
+@pytest.mark.parametrize("dtype", ["int32", "float64"])
+def test_the_rows_that_balancing_tries_may_span_several_tiles(dtype):
+    """Many workers make tiles smaller than a lot, which must not cost the solvers steps."""
+    X = slow.unit(np.random.default_rng(0).standard_normal((700, 5)))
+    team = team_of(X, limit_kernel(5, 1), dtype)
+    start, stop = team.tiler.size // 2, 2 * team.tiler.size + 7
+    np.testing.assert_allclose(team.total(tiles.first_rows, NAME, start, stop), slow.limit(X)[start:stop], atol=1e-7)
+
+
 def test_every_variable_that_tiles_offer():
     grid, targets = {"d": 12, "m": 301, "n": 2000, "target": "bumps"}, {"bumps": {"harmonics": [0, 1, 1]}}
     dense, found = both({"quantities": ON_TILES, "grid": grid, "targets": targets, "test_size": 200}, "tiles")

@@ -87,7 +87,7 @@ def _whitener(gram: np.ndarray, least: float) -> np.ndarray:
 
 def _lots(team: Team, name: MatrixName, ridge: float) -> Iterator[tuple[np.ndarray, float]]:
     """The matrix's first rows in float32, a lot at a time, each with its mean on the diagonal."""
-    most = min(MOST_COLUMNS, team.tiler.size, team.rows // 16)
+    most = min(MOST_COLUMNS, team.rows // 16)
     for start in range(0, most - COLUMNS + 1, COLUMNS):
         lot, diagonal = team.total(tiles.first_rows, name, start, start + COLUMNS), np.arange(COLUMNS)
         lot[diagonal, start + diagonal] += ridge

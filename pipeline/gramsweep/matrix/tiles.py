@@ -193,11 +193,14 @@ def rounding(part: Part, name: MatrixName) -> float:
 
 
 def first_rows(part: Part, name: MatrixName, start: int, stop: int) -> np.ndarray:
-    """Some of the first panel's rows in float32, with zeros for the columns of other parts' panels."""
+    """This part's share of some of the matrix's rows, in float32."""
     rows = np.zeros((stop - start, len(part.tiler.whole)), np.float32)
-    for tile in part.shard(name).tiles:
-        if not tile.left:
-            rows[:, tile.top : tile.top + len(tile.entries)] = tile.rough(slice(start, stop)).T * (1 if tile.top else 2)
+    for entries, top, left, unit in part.shard(name).tiles:
+        for block, first_row, first_column in (entries, top, left), (entries.T, left, top):  # and its mirror image
+            low, high = max(start, first_row), min(stop, first_row + len(block))
+            if low < high:
+                columns = slice(first_column, first_column + block.shape[1])
+                rows[low - start : high - start, columns] += unit * block[low - first_row : high - first_row]
     return rows
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import TooLarge
 from ..matrix.davidson import BASIS
-from ..matrix.preconditioner import MOST_COLUMNS
+from ..matrix.preconditioner import COLUMNS, MOST_COLUMNS
 from ..matrix.tiles import NEIGHBOURS
 from ..quantities.facts import on_tiles
 from ..quantities.own import shown_name
@@ -33,6 +33,7 @@ FASTER_FROM = 15_000  # rows from which tiles are weighed against a dense matrix
 _LARGEST_TILE = 2048
 _USABLE = 0.79  # of a worker's limit: Dask pauses it at 80%
 _BASES = 16 * BASIS + 8 * MOST_COLUMNS + 24 * NEIGHBOURS  # bytes for each input, over all the workers
+_LOTS = 8 * 4 * COLUMNS  # and on any one, in the whole float32 vectors by which the preconditioner is first balanced
 
 
 class Room(NamedTuple):
@@ -118,7 +119,7 @@ def tiled(problem: Problem, job: Job, cells: list[CellPlan], room: Room) -> Tile
     copies = (12 if n else 8) + 8 * any(cell.model.bias for cell in counted)  # bytes for each entry of X
     copies += 8 * ("unit_inputs" not in cells[0].facts)
     signs += max(checkpoint_bytes(problem.laws[cell.distribution]) for cell in cells)
-    working = copies * m * d + signs + (per_task * room.slots + _BASES * m) / room.workers
+    working = copies * m * d + signs + per_task * room.slots / room.workers + max(_BASES / room.workers, _LOTS) * m
     entries = m * (m + size) / 2 / room.workers + size * m / 8  # shards are not quite equal
     spare = _USABLE * room.limit - room.resident - working
     for dtype in ("int32",) if room.placement == "rounded tiles" else ("float64", "int32"):

@@ -30,9 +30,9 @@ class StoredTile(NamedTuple):
         """The most that rounding moved an entry."""
         return self.unit if self.entries.dtype == np.int32 else 0.0
 
-    def rough(self, columns: slice = slice(None)) -> np.ndarray:
-        """Some of the tile, in float32."""
-        return np.multiply(self.entries[:, columns], self.unit, dtype=np.float32)
+    def rough(self) -> np.ndarray:
+        """The tile in float32."""
+        return np.multiply(self.entries, self.unit, dtype=np.float32)
 
 
 @kernel(reads(float64, 1), float64, uint64, writes(int32, 1))
