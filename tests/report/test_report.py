@@ -215,3 +215,8 @@ def test_a_limit_that_one_distribution_lacks_is_not_drawn_as_shared():
     (ax,) = gramsweep.figure(gramsweep.run({"grid": grid}), "lambda_min").axes
     dashed, solid = ([line.get_color() for line in ax.lines if line.get_linestyle() == style] for style in ("--", "-"))
     assert dashed == solid[:1]
+
+
+def test_a_probability_just_below_one_is_not_shown_as_one():
+    gramsweep.run({"grid": {"d": 3, "m": 5, "n": 9}, "quantities": ["bound_certified", "paper_lemma6"]}, "sure.zarr")
+    assert ">0.999999<" in Path(gramsweep.write_report("sure.zarr")).read_text(encoding="utf-8")

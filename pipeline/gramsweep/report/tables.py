@@ -39,7 +39,10 @@ def bounds(results: Results) -> Exhibit | None:
         " (a lower bound of zero or less). The ratio is of the bound to its measurement, where neither is zero"
         " or vacuous; 1 is tight. The paper's statements set unknown constants to 1 and promise no probability."
     )
-    return Exhibit(numbers, caption, table=numbers) if rows else None
+    if not rows:
+        return None
+    in_full = numbers["probability"].map("{:.9g}".format, na_action="ignore")  # or 1 − 10⁻⁶ would be shown as 1
+    return Exhibit(numbers, caption, table=numbers.assign(probability=in_full))
 
 
 def _ranges(results: Results, numbers: pd.DataFrame, names: list[str]) -> pd.DataFrame:
