@@ -226,3 +226,10 @@ def test_whole_matrices_give_way_to_tiles_unless_everything_is_asked_for(monkeyp
     assert whole.omitted == analysed(True).omitted == ""
     assert {"eigenvalues_limit", "width_measured"} <= {*tiled.omitted.split()}
     assert tiled.lambda_min_limit == pytest.approx(whole.lambda_min_limit.item(), rel=1e-6)
+
+
+def test_everything_keeps_the_whole_spectrum_of_a_users_network(monkeypatch):
+    monkeypatch.setattr(stages, "FASTER_FROM", 0)
+    monkeypatch.setattr(stages, "_MOST_MEMORY", 0)
+    layers = [(W, None), (np.ones((1, len(W))), None)]
+    assert "eigenvalues" in gramsweep.analyze(X, network=layers, activation="relu", everything=True)

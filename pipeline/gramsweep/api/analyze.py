@@ -128,7 +128,8 @@ def analyze(
     if network is not None:
         X = as_inputs(X, "X")
         given = take_network(X, network, activation, degree, kernel or "ntk", outputs, layers)
-        return network_analysis(X, given, settings, Resources(in_process=False), take_examples(X, y, X_test, y_test))
+        examples = take_examples(X, y, X_test, y_test)
+        return network_analysis(X, given, settings, everything, Resources(in_process=False), examples)
     choice = choose(degree, depth, activation or "relu", kernel, scale, gain, bias, distribution)
     examples = take_examples(as_rows(X, "X"), y, X_test, y_test)
     return analysis(X, W, choice, settings, device, everything, Resources(in_process=False), examples=examples)
@@ -182,6 +183,7 @@ def network_analysis(
     X: np.ndarray,
     given: Given,
     settings: Analysis,
+    everything: bool,
     resources: Resources,
     examples: Examples | None = None,
     watcher: Watcher | None = None,
@@ -203,4 +205,4 @@ def network_analysis(
     sizes = {"parameters": network.extent(model.kernel).parameters, "network_outputs": network.seeds.shape[1]}
     size, kept = Size(network.d, len(rows), entries, model), {KeptKey(GIVEN): Pair(network)}
     work = Work(problem, GIVEN, size, kept, settings.model_copy(update={"trials": 0}), labels, sizes)
-    return carry_out(work, names, [], False, resources, watcher)
+    return carry_out(work, names, [], everything, resources, watcher)

@@ -50,7 +50,7 @@ class WidthSearch(NamedTuple):
 
 def seconds(size: Size, trials: int) -> float:
     """Roughly what a search takes. The first draw tries about five widths, and the others two."""
-    typical = size._replace(n=candidates(size.m, size.d, size.model)[-1] // 4)
+    typical = size._replace(n=min(candidates(size.m, size.d, size.model)[-1] // 4, 20 * size.m))
     return (3 + 2 * trials) * (counting_seconds("cpu", typical) + factorisation_seconds(size)) if trials else 0.0
 
 

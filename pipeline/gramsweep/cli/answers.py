@@ -98,7 +98,7 @@ def analyze(
     else:
         which, order = int(outputs) if outputs.isdecimal() else outputs, layers.split(",") if layers else None
         given = take_network(inputs, network, activation, degree, kernel or "ntk", which, order, "--{} {}")
-        network_analysis(inputs, given, settings, resources, examples, printer)
+        network_analysis(inputs, given, settings, everything, resources, examples, printer)
 
 
 @app.command()

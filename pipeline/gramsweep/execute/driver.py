@@ -14,7 +14,6 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any, NamedTuple
 
-import cloudpickle
 import dask
 from dask.task_spec import List, Task, TaskRef
 from distributed import Future
@@ -29,6 +28,7 @@ from ..schedule.split import Packed, Split, cut
 from ..schedule.tiling import Tiled
 from .graphs import Graph, Output, graphs_of
 from .messages import Context, Results
+from .pickling import pickled
 from .pools import ClusterPool, send
 from .recorder import Recorder
 from .retry import Lost, retry
@@ -48,7 +48,7 @@ def _sealed(task: Task) -> Task:
     """The same task, unpickled only as it runs. A worker that lacks gramsweep, or a user's module, then fails it and
     lives, where it would otherwise crash on receiving it."""
     inputs = Task(None, dict, List(*(List(key, TaskRef(key)) for key in task.dependencies)))
-    return Task(task.key, operator.call, Task(None, pickle.loads, cloudpickle.dumps(task)), inputs)
+    return Task(task.key, operator.call, Task(None, pickle.loads, pickled(task)), inputs)
 
 
 class Driver:

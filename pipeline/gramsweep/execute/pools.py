@@ -12,7 +12,6 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NoReturn
 
-import cloudpickle
 import dask
 import numpy as np
 from dask.task_spec import Task
@@ -31,6 +30,7 @@ from ..schedule.tiling import Tiled
 from .budget import within_budget
 from .members import PROGRESS, Member, Seat, Share, Unreachable, lead
 from .messages import Context
+from .pickling import pickled
 
 _MOST_LOSSES = 5  # times that workers may die under one unit before its cells fail
 _PATIENCE = 1.0  # seconds between looks for lost workers
@@ -39,7 +39,7 @@ _NOTICE = 5.0  # and in which the scheduler should notice one that another could
 
 def send(client: Client, context: Context) -> Future:
     """Put a run's context on the cluster. It is unpickled by a task, so a worker that cannot do that lives."""
-    return client.submit(pickle.loads, cloudpickle.dumps(context), pure=False)
+    return client.submit(pickle.loads, pickled(context), pure=False)
 
 
 def _limited(context: Context, job: Job, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -160,7 +160,8 @@ class ClusterPool:
         self._connection.await_workers(len(set(self._homes)))
         workers = self.client.nthreads()
         for home, member in list(self._members.items()):
-            if home in lost or member.status == "error":  # a worker may have come back at its old address
+            # Another may have gone during the wait, and one may have come back at its old address.
+            if home in lost or home not in workers or member.status == "error":
                 del self._members[home]
         for s, home in enumerate(self._homes):
             if home not in workers:

@@ -9,7 +9,6 @@ import logging
 import os
 import sys
 import sysconfig
-from annotationlib import Format, get_annotations
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -130,22 +129,11 @@ def _imported_inside(function: FunctionType, steps: list[dis.Instruction]) -> It
                     yield __import__(step.argval, function.__globals__, None, names.argval or (), level.argval)
 
 
-def _resolved(names: dict[str, Any], name: str) -> Any:
-    """A module's global. A lazy import is made now, as its stand-in can be neither described nor sent to a worker."""
-    if isinstance(names[name], LazyImportType):
-        try:
-            names[name] = names[name].resolve()
-        except ImportError:  # it may be optional
-            return None
-    return names[name]
-
-
-def _settle_annotations(function: FunctionType) -> None:
-    """Sending a function evaluates its annotations, which may name what only type checkers import."""
-    try:
-        get_annotations(function)
-    except Exception:
-        function.__annotations__ = get_annotations(function, format=Format.STRING)
+def _resolved(value: Any) -> Any:
+    """A module's dictionary holds a stand-in for each lazy import that has not been used yet."""
+    with suppress(ImportError):  # it may be optional
+        return value.resolve() if isinstance(value, LazyImportType) else value
+    return None
 
 
 def _outer_values(function: FunctionType) -> dict[str, Any]:
@@ -153,11 +141,11 @@ def _outer_values(function: FunctionType) -> dict[str, Any]:
     codes = list(_nested(function.__code__))
     steps = [step for code in codes for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
     loaded = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
-    read = {name: _resolved(function.__globals__, name) for name in sorted(loaded & function.__globals__.keys())}
+    read = {name: _resolved(function.__globals__[name]) for name in sorted(loaded & function.__globals__.keys())}
     names = sorted({name for code in codes for name in code.co_names})
     modules = [*filter(_is_own_module, read.values()), *_imported_inside(function, steps)]
     for module in modules:  # which grows by their submodules
-        taken = {f"{module.__name__}.{name}": _resolved(vars(module), name) for name in names if name in vars(module)}
+        taken = {f"{module.__name__}.{name}": _resolved(vars(module)[name]) for name in names if name in vars(module)}
         modules += [part for part in taken.values() if _is_own_module(part) and part not in modules]
         read |= taken
     return read
@@ -179,7 +167,6 @@ def _described(value: Any, homes: set[str], seen: tuple[int, ...] = ()) -> Any:
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
         if _is_installed(value) and value.__module__ not in homes:
             return value.__qualname__, [describe(cell) for cell in cells if callable(cell) or np.isscalar(cell)]
-        _settle_annotations(value)
         return _syntax(value.__code__), describe(
             [value.__defaults__, value.__kwdefaults__, cells, _outer_values(value)]
         )
@@ -221,9 +208,6 @@ def _state(value: Any) -> str:
 
 
 def digest(*functions: Callable[..., Any]) -> str:
-    """Changes when the functions' code does, or a value that they read; but not with comments or layout.
-
-    On its way it readies each function that they reach to be sent to the workers.
-    """
+    """Changes when the functions' code does, or a value that they read; but not with comments or layout."""
     homes = {function.__module__ for function in functions if isinstance(function, FunctionType)}
     return hashlib.sha256(repr(_described(functions, homes)).encode()).hexdigest()[:32]
