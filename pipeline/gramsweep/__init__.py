@@ -1,5 +1,6 @@
 """Spectra and bounds of neural networks' Gram matrices, swept on Dask into xarray."""
 
+from .version import __version__ as __version__
 lazy from .api.analyze import analyze
 lazy from .api.arrays import gram, gram_limit, l2_discrepancy, mercer_spectrum
 lazy from .api.draw import draw
@@ -27,4 +28,3 @@ __all__ = [
     "run",
     "write_report",
 ]
-__version__ = "0.2.0"

@@ -1,8 +1,8 @@
 """Printing an analysis as it goes."""
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
-import xarray as xr
 from rich.console import Console
 
 from ..progress import duration, say
@@ -15,14 +15,15 @@ _WORTH_SAYING = 2.0  # seconds
 class Printer:
     """An analysis's `Watcher`. With `json`, nothing but the one object goes to stdout."""
 
-    def __init__(self, preface: Callable[[xr.Dataset], Iterable[str]], json: bool) -> None:
+    def __init__(self, preface: Callable[[Any], Iterable[str]], json: bool) -> None:
         self._preface, self._json = preface, json
 
     def expect(self, seconds: float) -> None:
         if seconds > _WORTH_SAYING:
             say(f"analysing, which will take about {duration(seconds)}")
 
-    def show(self, stage: Stage, found: xr.Dataset) -> None:
+    def show(self, stage: Stage, found: Any) -> None:
+        """`found` is the dataset so far."""
         if stage == Stage.ROWS:
             for line in self._preface(found):
                 say(line) if self._json else print(line)

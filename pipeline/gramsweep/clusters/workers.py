@@ -8,12 +8,12 @@ from typing import Any, Self
 
 lazy from distributed import Client
 
-from .. import __version__
 from ..devices import card_memories
 from ..errors import InputError
 from ..progress import say
 from ..sweep.corrections import NUMERICS_VERSION
 from ..sweep.laws import streams_fingerprint
+from ..version import __version__
 
 _LOOK_EVERY = 1.0  # seconds
 

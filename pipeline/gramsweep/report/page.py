@@ -13,10 +13,10 @@ import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
-from .. import __version__
 from ..errors import InputError
 from ..grid import FILE_TARGETS
 from ..store.layout import DONE, FAILED, PENDING
+from ..version import __version__
 from .registry import entries
 from .results import Results
 from .style import PAGE_STYLE

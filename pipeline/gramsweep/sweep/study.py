@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from .. import __version__
 from ..devices import check_device
 from ..errors import InputError, unknown
 from ..grid import AXES, ORDER, Grid, in_order
@@ -23,6 +22,7 @@ from ..quantities.problem import Problem
 from ..quantities.registry import axes_of, needs_targets, recipe, steps_of
 from ..store.layout import Layout, Variable, merged
 from ..store.reader import Store
+from ..version import __version__
 from .conflicts import STEPS_OF_G, refuse_conflicts
 from .corrections import NUMERICS_VERSION
 from .datasets import COMPANIONS, Dataset, datasets_of, table_key
