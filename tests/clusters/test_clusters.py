@@ -42,7 +42,7 @@ def test_a_scheduler_and_workers_started_by_hand(tmp_path, monkeypatch):
         address = json.loads(until(lambda: file.exists() and file.read_text()))["address"]
         for name, change, words in [
             ("without", "import sys; sys.modules['gramsweep'] = None", "cannot import gramsweep"),
-            ("other", "import gramsweep; gramsweep.__version__ = '0.0.1'", "has gramsweep 0.0.1"),
+            ("other", "import gramsweep.version; gramsweep.version.__version__ = '0.0.1'", "has gramsweep 0.0.1"),
         ]:
             Path(name).mkdir()
             Path(name, "sitecustomize.py").write_text(change)

@@ -17,6 +17,7 @@ from ..errors import InputError
 from ..progress import duration, say
 from ..schedule.fit import Schedule
 from .jobfile import JobFile
+from .tls import mend_tls
 from .workers import Workers
 lazy from .queue import submitted
 
@@ -132,6 +133,7 @@ def local(schedule: Schedule) -> Iterator[Connection]:
 @contextmanager
 def queued(file: JobFile, schedule: Schedule, gpu: bool) -> Iterator[Connection]:
     """Batch jobs that last as long as the block, which is entered once the first is at work."""
+    mend_tls()
     with (
         dask.config.set(_BATCH),
         submitted(file, file.workers_per_job(gpu), schedule.slots // schedule.workers, _WORKERS) as (
@@ -140,7 +142,8 @@ def queued(file: JobFile, schedule: Schedule, gpu: bool) -> Iterator[Connection]
         ),
         Client(cluster, set_as_default=False) as client,
     ):
-        yield Connection(client, Workers(client, gpu, replace_ended).await_first(), succession=_GATHERING)
+        workers = Workers(client, gpu, replace_ended, mend_tls)
+        yield Connection(client, workers.await_first(), succession=_GATHERING)
 
 
 @contextmanager

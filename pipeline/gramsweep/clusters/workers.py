@@ -40,9 +40,13 @@ class Workers:
     """A cluster's workers, each vetted as it appears. `replace_ended` is told their names, to replace the missing."""
 
     def __init__(
-        self, client: Client, gpu: bool, replace_ended: Callable[[set[str]], None] = lambda names: None
+        self,
+        client: Client,
+        gpu: bool,
+        replace_ended: Callable[[set[str]], None] = lambda names: None,
+        prepare: Callable[[], None] | None = None,  # is called on each that passes
     ) -> None:
-        self._client, self._gpu, self._replace_ended = client, gpu, replace_ended
+        self._client, self._gpu, self._replace_ended, self._prepare = client, gpu, replace_ended, prepare
         self._card_memory: dict[str, float] = {}  # of every vetted worker
         self._looked, self._alone = -float("inf"), False
         self.present: dict[str, dict[str, Any]] = {}
@@ -74,6 +78,8 @@ class Workers:
         identities = self._ask(addresses, resolve_name, _ASK)
         for address, identity in identities.items():
             insist(f"worker {address}", identity)
+        if self._prepare:
+            self._ask(list(identities), self._prepare)
         sizes = self._ask(list(identities), card_memories) if self._gpu else dict.fromkeys(identities, (0,))
         for address, size in sizes.items():
             if isinstance(size, Exception):
