@@ -26,6 +26,16 @@ from running import planned, run
 LOOPBACK = "--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"
 THREADS = {"processes": False, "host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
 SLURM = (bundled.workflows()["quickstart"].parent / "clusters" / "slurm.toml").read_text()
+WITHOUT = """
+import sys
+
+class Hiding:
+    def find_spec(name, path, target=None):
+        if name == "gramsweep":
+            raise ModuleNotFoundError("No module named 'gramsweep'", name=name)
+
+sys.meta_path.insert(0, Hiding)
+"""
 
 
 @pytest.mark.drill
@@ -41,7 +51,7 @@ def test_a_scheduler_and_workers_started_by_hand(tmp_path, monkeypatch):
     with drill.python(*command, log="scheduler.log") as scheduler:
         address = json.loads(until(lambda: file.exists() and file.read_text()))["address"]
         for name, change, words in [
-            ("without", "import sys; sys.modules['gramsweep'] = None", "cannot import gramsweep"),
+            ("without", WITHOUT, "cannot import gramsweep"),
             ("other", "import gramsweep.version; gramsweep.version.__version__ = '0.0.1'", "has gramsweep 0.0.1"),
         ]:
             Path(name).mkdir()
