@@ -242,7 +242,6 @@ def mercer_spectrum(
     >>> mercer_spectrum(2, 3).gamma.values.round(4)
     array([0.1013, 0.125 , 0.0563, 0.    ])
     """
-
     d, max_order = whole("d", d, 2, 10**6), whole("max_order", max_order, 0, 100_000)
     choice = choose(degree, depth, activation, kernel, scale, gain, bias, distribution)
     model, law, problem = choice

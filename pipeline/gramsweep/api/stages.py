@@ -173,15 +173,18 @@ def carry_out(
         cores = schedule.slots if schedule.tiled else cpu.cores.blas_threads()
         watcher.expect((schedule.seconds + width.seconds(size, trials)) / cores)
     values: dict[str, Any] = {}
+
+    def so_far() -> xr.Dataset:
+        omitted = [name for name in names if name not in values]
+        return _dataset(work, values, omitted + ["width_measured"] * (trials < work.settings.trials))
+
     with _networks(work, schedule, resources) as network:
         try:
             for stage, found in _stages(work, network, possible, trials):
                 values |= found
-                omitted = [name for name in names if name not in values]
-                dataset = _dataset(work, values, omitted + ["width_measured"] * (trials < work.settings.trials))
                 if watcher:
-                    watcher.show(stage, dataset)
+                    watcher.show(stage, so_far())
         except (FloatingPointError, OverflowError) as error:
             subject = f"W cannot be used at degree {size.degree}: " if size.model.is_papers else ""
             raise InputError(f"{subject}{error}.") from None
-    return dataset
+    return so_far()

@@ -106,7 +106,6 @@ def local(schedule: Schedule) -> Iterator[Connection]:
     A Dask scheduler runs the code of whoever reaches it. Ours listens on loopback alone, and takes only
     TLS connections that hold a key made for this run, so other users of the machine cannot submit to it.
     """
-
     with (
         dask.config.set(_LOCAL),
         _main_hidden(),

@@ -136,7 +136,7 @@ class _Solvers:
     def certified_smallest(self, probes: np.ndarray) -> float:
         """The stored tiles have no eigenvalue below the true least, less their rounding. Most of that is certified."""
         claim, allowance = _CERTIFIED * self.smallest.value, margin(self.pool.rows) * self.trace / self.name.unit
-        if not claim or claim <= allowance + 2 * self._rounding:  # the first needs no tiles
+        if claim <= allowance or claim <= allowance + 2 * self._rounding:  # the first needs no tiles
             return 0.0
         if self._lead(solves.is_above, claim - self._rounding, probes):
             return claim - 2 * self._rounding

@@ -99,9 +99,10 @@ def _of_datasets(wanted: Layout, old: Layout, store: str) -> Iterator[str]:
 
 def _fixed_companions(layout: Layout) -> Iterator[tuple[str, str, str | None]]:
     """Each part that came with a file and may no longer change, with its checksum; None if it must stay absent."""
+    is_tested = _is_tested(layout)
     for key, checksums in layout.targets.get(FILE_TARGETS, {}).items():
         for part in COMPANIONS:
-            if (before := checksums.get(f"{part}_checksum")) or part == "targets" or _is_tested(layout):
+            if (before := checksums.get(f"{part}_checksum")) or part == "targets" or is_tested:
                 yield key, part, before
     for record in (record for record in layout.distributions.values() if "train" in record):
         for key, checksums in examples_in(record, layout).items():

@@ -342,8 +342,10 @@ def resolve(spec: Spec, device: str = "cpu") -> Study:
     lacks_limit = bool(STEPS_OF_G & steps_of(names, USUAL_FACTS)) and any("limit" not in facts for facts in situations)
     ridges, idle = spec.ridge if "ridge" in spec.model_fields_set else [], _idle(spec, names, situations)
     places, arrays = _places(spec, datasets)
-    lacks = lacks_limit, _lacks_tests(problem, layout, names)
-    return Study(problem, layout, targets.records, ridges, datasets, places, arrays, networks, idle, *lacks)
+    lacks_tests = _lacks_tests(problem, layout, names)
+    return Study(
+        problem, layout, targets.records, ridges, datasets, places, arrays, networks, idle, lacks_limit, lacks_tests
+    )
 
 
 def joined_layout(wanted: Layout, old: Store | None) -> Layout:
