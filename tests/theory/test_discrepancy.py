@@ -1,6 +1,7 @@
 """L2 discrepancy (Theorem 8)."""
 
 import json
+import math
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy import special, stats
 
 import gramsweep
 import slow
-from gramsweep.devices.cpu import pairs
+from gramsweep.devices.cpu import pairs, simd, single_pairs
 
 ORACLE = json.loads((Path(__file__).parents[1] / "support/oracle.json").read_text())
 SHAPES = {
@@ -42,12 +43,45 @@ def test_pairs_match_a_dense_sum(device, d, degree):
     assert constant is None or single == pytest.approx(peak - float(constant), rel=1e-13)
 
 
-@given(st.integers(1, 330), st.floats(0, 1), st.sampled_from([2, 9, pairs._BLAS_FROM]), st.integers(1, 2))
+@given(st.integers(1, 330), st.floats(0, 1), st.sampled_from([2, 9, simd.BLAS_FROM]), st.integers(1, 2))
 def test_any_stretch_of_weighted_pairs(n, share, d, degree):
     rng, start = np.random.default_rng(n), int(share * n)
     U, weight = slow.unit(rng.standard_normal((n, d))), rng.random(n)
     terms = np.tril(slow.kernel(U, degree=degree) ** 2 * np.outer(weight, weight), -1)
     assert pairs.pair_sum(U, weight, degree, start) == pytest.approx(terms[start:].sum(), rel=1e-13, abs=1e-20)
+
+
+SPREAD = {
+    "uniform": lambda rng, n, d: rng.standard_normal((n, d)),
+    "signs": lambda rng, n, d: rng.choice([-1.0, 1.0], (n, d)),
+    "repeated": lambda rng, n, d: np.tile(rng.standard_normal((n // 2, d)), (2, 1)),
+    "opposite": lambda rng, n, d: np.kron(rng.standard_normal((n // 2, d)), [[1], [-1]]),
+}
+UNEVEN = {
+    "shifted": lambda rng, n, d: rng.standard_normal((n, d)) + 0.1,
+    "stretched": lambda rng, n, d: rng.standard_normal((n, d)) / np.arange(1, d + 1) ** 0.3,
+    "on the axes": lambda rng, n, d: np.r_[np.eye(d), -np.eye(d)][np.arange(n) % (2 * d)],
+}
+
+
+@pytest.mark.parametrize(("d", "start", "dead"), [(64, 0, 0), (101, 707, 9), (simd.BLAS_FROM, 301, 9)])
+@pytest.mark.parametrize("law", [*SPREAD, *UNEVEN])
+def test_float32_cosines_serve_only_where_they_keep_their_stated_error(monkeypatch, law, d, start, dead):
+    # The error falls as 1/n, so this is the rule that 128,000 weights meet.
+    n, rng, by_float64 = 2000, np.random.default_rng(d), []
+    monkeypatch.setattr(single_pairs, "ERROR", error := single_pairs.ERROR * 128_000 / n)
+    monkeypatch.setattr(pairs, "with_lines", lambda U: by_float64.append(1) or simd.with_lines(U))
+    U, weight = slow.unit((SPREAD | UNEVEN)[law](rng, n, d)), np.ones(n)
+    weight[rng.choice(n, dead)] = 0
+    terms = np.tril(slow.kernel(U) ** 2 * np.outer(weight, weight), -1)[start:]
+    found = pairs.pair_sum(U * weight[:, None], weight, 1, start)
+    assert bool(by_float64) == (law in UNEVEN)
+    assert abs(found - math.fsum(terms.sum(axis=1))) * 2 / n**2 < (1e-16 if by_float64 else 4 * error)
+
+
+def test_few_weights_take_float64():
+    U = slow.unit(np.random.default_rng(0).standard_normal((5000, 100)))
+    assert math.isnan(single_pairs.pair_sum(U, np.ones(5000), [(0, 5000)], 1))
 
 
 @pytest.mark.parametrize("degree", [1, 2, 3])

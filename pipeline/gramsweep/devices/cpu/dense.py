@@ -4,6 +4,7 @@ import numpy as np
 from numba import boolean, float64, int64
 
 from .compiled import kernel, reads, writes
+from .simd import dot_rows, take_rows
 
 _TILE = 32
 
@@ -149,35 +150,30 @@ def solve(L: np.ndarray, v: np.ndarray) -> np.ndarray:
     """(LLᵀ)⁻¹v for the leading block of L that fits v. Four rows at a time keep the memory busy."""
     m, x = len(v), v.copy()
     whole = m - m % 4
-    reciprocals = np.empty(m)  # each entry of x waits for the last, and a division would be most of that wait
+    inverse = np.empty(m)  # each entry of x waits for the last, and a division would be most of that wait
     for i in range(m):
-        reciprocals[i] = 1 / L[i, i]
-    for top in range(0, m, 4):
-        if top < whole:
-            a, b, c, d = L[top], L[top + 1], L[top + 2], L[top + 3]
-            p = q = r = s = 0.0
-            for j in range(top):
-                p += a[j] * x[j]
-                q += b[j] * x[j]
-                r += c[j] * x[j]
-                s += d[j] * x[j]
-            x[top] -= p
-            x[top + 1] -= q
-            x[top + 2] -= r
-            x[top + 3] -= s
-        for i in range(top, min(top + 4, m)):
-            total = x[i]
-            for j in range(top if top < whole else 0, i):
-                total -= L[i, j] * x[j]
-            x[i] = total * reciprocals[i]
-    for top in range((m - 1) // 4 * 4, -1, -4):
-        for i in range(min(top + 4, m) - 1, top - 1, -1):
-            x[i] = value = x[i] * reciprocals[i]
-            for j in range(top if top < whole else 0, i):
-                x[j] -= L[i, j] * value
-        if top < whole:
-            a, b, c, d = L[top], L[top + 1], L[top + 2], L[top + 3]
-            p, q, r, s = x[top], x[top + 1], x[top + 2], x[top + 3]
-            for j in range(top):
-                x[j] -= a[j] * p + b[j] * q + c[j] * r + d[j] * s
+        inverse[i] = 1 / L[i, i]
+    for a in range(0, whole, 4):
+        b, c, d = a + 1, a + 2, a + 3
+        p, q, r, s = dot_rows(L, a * L.shape[1], x, a)
+        x[a] = p = (x[a] - p) * inverse[a]
+        x[b] = q = (x[b] - q - L[b, a] * p) * inverse[b]
+        x[c] = r = (x[c] - r - L[c, a] * p - L[c, b] * q) * inverse[c]
+        x[d] = (x[d] - s - L[d, a] * p - L[d, b] * q - L[d, c] * r) * inverse[d]
+    for i in range(whole, m):
+        total = x[i]
+        for j in range(i):
+            total -= L[i, j] * x[j]
+        x[i] = total * inverse[i]
+    for i in range(m - 1, whole - 1, -1):
+        x[i] = value = x[i] * inverse[i]
+        for j in range(i):
+            x[j] -= L[i, j] * value
+    for a in range(whole - 4, -1, -4):
+        b, c, d = a + 1, a + 2, a + 3
+        x[d] = s = x[d] * inverse[d]
+        x[c] = r = (x[c] - L[d, c] * s) * inverse[c]
+        x[b] = q = (x[b] - L[d, b] * s - L[c, b] * r) * inverse[b]
+        x[a] = p = (x[a] - L[d, a] * s - L[c, a] * r - L[b, a] * q) * inverse[a]
+        take_rows(L, a * L.shape[1], x, a, (p, q, r, s))
     return x

@@ -16,6 +16,7 @@ from numba import boolean, float64, int64, typeof
 
 from . import dense
 from .compiled import helper, kernel, reads, writes
+from .simd import dot_rows, take_rows
 
 
 @dataclass
@@ -82,8 +83,9 @@ def _extend(
     """Take in w = operator(basis[k]). Return the extreme Ritz value's size if it is done, and otherwise NaN."""
     alpha, beta, guesses, m = state[0], state[1], state[2], len(w)
     # The two vectors of the recurrence go first, so that the pass over all of them removes only rounding.
-    for turn in range(-min(k + 1, 2), k + 1):
-        index = k + 1 + turn if turn < 0 else turn
+    fours, whole = (k + 1) // 4 * 4, m // 4 * 4
+    for turn in range(-min(k + 1, 2), k + 1 - fours):
+        index = k + 1 + turn if turn < 0 else fours + turn
         vector, overlap = basis[index], 0.0
         for j in range(m):
             overlap += vector[j] * w[j]
@@ -91,6 +93,16 @@ def _extend(
             w[j] -= overlap * vector[j]
         if index == k:
             alpha[k] += overlap
+    for a in range(0, fours, 4):
+        b, c, d = a + 1, a + 2, a + 3
+        p, q, r, s = dot_rows(basis, a * m, w, whole)
+        for j in range(whole, m):
+            p, q, r, s = p + basis[a, j] * w[j], q + basis[b, j] * w[j], r + basis[c, j] * w[j], s + basis[d, j] * w[j]
+        take_rows(basis, a * m, w, whole, (p, q, r, s))
+        for j in range(whole, m):
+            w[j] -= p * basis[a, j] + q * basis[b, j] + r * basis[c, j] + s * basis[d, j]
+        if d == k:
+            alpha[k] += s
     squares = 0.0
     for j in range(m):
         squares += w[j] * w[j]

@@ -14,6 +14,7 @@ import numpy as np
 from numba.extending import get_cython_function_address
 
 from .dense import copy_lower
+from .simd import aligned
 
 Call = Callable[[], None]
 
@@ -77,7 +78,7 @@ def add_symmetric(A: np.ndarray, S: np.ndarray, out: np.ndarray) -> Call:
 
 
 def _lower(A: np.ndarray, m: int) -> np.ndarray:
-    out = np.zeros((m, m))
+    out = aligned(m, m, dtype=float)
     copy_lower(A, out)
     return out
 

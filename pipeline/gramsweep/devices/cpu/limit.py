@@ -17,13 +17,18 @@ _ARCSIN = (
 
 
 @helper
-def arcsine_of_root(z: float) -> float:
-    """arcsin(√z)/(2π) for z up to ¼, free of branches and library calls so that loops over it vectorise."""
+def arcsine_over(z: float) -> float:
+    """arcsin(r)/(2πr) for z = r² up to ¼, free of branches and library calls so that loops over it vectorise."""
     square, c = z * z, _ARCSIN
     even, odd = c[12], c[11]  # two chains of dependent operations, which overlap
     for i in range(10, 0, -2):
         even, odd = even * square + c[i], odd * square + c[i - 1]
-    return math.sqrt(z) * (even * square + c[0] + z * odd)
+    return even * square + c[0] + z * odd
+
+
+@helper
+def arcsine_of_root(z: float) -> float:
+    return math.sqrt(z) * arcsine_over(z)
 
 
 @helper
@@ -36,7 +41,7 @@ def relu(cosine: float) -> float:
 
 
 @helper
-def _relu_of_vectors(x: np.ndarray, y: np.ndarray) -> float:
+def relu_of_vectors(x: np.ndarray, y: np.ndarray) -> float:
     apart = together = 0.0
     for i in range(len(x)):
         apart += (x[i] - y[i]) ** 2
@@ -75,7 +80,7 @@ def sharpen(cosines: np.ndarray, x: np.ndarray, Y: np.ndarray, near: float, out:
     if found:
         for j in range(len(cosines)):
             if abs(cosines[j]) > near:
-                out[j] = _relu_of_vectors(x, Y[j])
+                out[j] = relu_of_vectors(x, Y[j])
 
 
 @kernel(reads(float64, 2), reads(float64, 2), reads(float64, 2), int64, boolean, writes(float64, 2), reorder=True)

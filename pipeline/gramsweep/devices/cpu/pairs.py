@@ -6,13 +6,13 @@ import numpy as np
 from numba import float64, int64
 
 from ..constants import NEAR_PARALLEL_TERM
+from . import single_pairs
 from .compiled import helper, kernel, reads
 from .cores import side_by_side, threads_for
 from .limit import fill_kernel, relu, sharpen
-from .simd import DOT_ROWS, LINE_WORDS, dot_lines
+from .simd import DOT_ROWS, LINE_WORDS, dot_lines, with_lines
 
 _WIDTH = 256
-_BLAS_FROM = 200  # the dimension from which BLAS's cost for each product is outweighed by its speed
 
 
 @helper
@@ -27,7 +27,7 @@ def _relu_squares(cosines: np.ndarray, weights: np.ndarray) -> float:
 
 @kernel(reads(float64, 2), reads(float64, 3), reads(float64, 1), int64, int64, int64, reorder=True)
 def _rows(U: np.ndarray, lines: np.ndarray, weight: np.ndarray, degree: int, start: int, stop: int) -> float:
-    """The sum over start ≤ i < stop. If `lines` holds U as `dot_lines` takes columns, both have rows to spare."""
+    """The sum over start ≤ i < stop. U and `lines` are as `with_lines` gives them."""
     d, by_blas = U.shape[1], not len(lines)
     tile, width = np.empty((stop - start if by_blas else DOT_ROWS) * _WIDTH), _WIDTH
     values, scratch, totals = np.empty(_WIDTH), np.empty(_WIDTH), np.zeros(stop - start)
@@ -57,14 +57,11 @@ def _rows(U: np.ndarray, lines: np.ndarray, weight: np.ndarray, degree: int, sta
 
 def pair_sum(U: np.ndarray, weight: np.ndarray, degree: int, start: int) -> float:
     """Σ weight[i]·weight[j]·k(U[i], U[j])² over i ≥ start and j < i, for unit or zero rows."""
-    (n, d), lines = U.shape, np.empty((0, 0, 0))
-    if d < _BLAS_FROM:
-        U = np.concatenate([U, np.zeros((-n % LINE_WORDS + LINE_WORDS, d))])
-        lines = U.reshape(-1, LINE_WORDS, d).transpose(0, 2, 1).copy()
+    n, d = U.shape
     height = DOT_ROWS * min(max(n // 100, 12), 128)
     threads = threads_for((n * n - start * start) * (7e-10 + 2e-11 * d))
-
-    def rows(top: int) -> float:
-        return _rows(U, lines, weight, degree, top, min(top + height, n))
-
-    return math.fsum(side_by_side(rows, reversed(range(start, n, height)), threads))
+    strips = [(top, min(top + height, n)) for top in reversed(range(start, n, height))]
+    if strips and degree == 1 and not math.isnan(total := single_pairs.pair_sum(U, weight, strips, threads)):
+        return total
+    U, lines = with_lines(U)
+    return math.fsum(side_by_side(lambda strip: _rows(U, lines, weight, degree, *strip), strips, threads))

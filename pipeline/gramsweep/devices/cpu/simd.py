@@ -4,6 +4,8 @@ A `line` is 512 bits, one cache line. LLVM splits it to fit whatever registers t
 """
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,10 +17,13 @@ intrinsic: Any = extending.intrinsic  # its own type hint does not drop the typi
 
 LINE_WORDS = 8
 LINE_BITS = 64 * LINE_WORDS
+SINGLE_LANES = LINE_BITS // 32
 DOT_ROWS = 6  # their twelve half-line sums fill AVX2's registers
+BLAS_FROM = 200  # the dimension from which BLAS is faster than `dot_lines`, for all its cost to call
 PLANES = 16  # bits of each bit-sliced counter
 
 _INT16, _INT32, _INT64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
+_FOUR = ir.VectorType(ir.DoubleType(), 4)
 
 
 def aligned(*shape: int, dtype: type) -> np.ndarray:
@@ -27,6 +32,15 @@ def aligned(*shape: int, dtype: type) -> np.ndarray:
     entries: np.ndarray = np.zeros(size + LINE_WORDS, dtype)
     skip = -entries.ctypes.data % 64 // 8
     return entries[skip : skip + size].reshape(shape)
+
+
+def with_lines(U: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """U with rows to spare, and its rows as `dot_lines` takes columns. Where BLAS is faster there are no lines."""
+    (n, d), lanes = U.shape, LINE_BITS // (8 * U.itemsize)
+    if d >= BLAS_FROM:
+        return U, np.empty((0, 0, 0), U.dtype)
+    U = np.concatenate([U, np.zeros((-n % lanes + lanes, d), U.dtype)])
+    return U, U.reshape(-1, lanes, d).transpose(0, 2, 1).copy()
 
 
 def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, position: int) -> Any:
@@ -45,17 +59,29 @@ def _spread(builder: Any, value: Any, vector: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(_INT32, vector.count)(None))
 
 
+def _add_product(builder: Any, total: Any, a: Any, b: Any) -> Any:
+    return builder.fadd(total, builder.fmul(a, b, flags=["contract"]), flags=["contract"])
+
+
+def _call(builder: Any, name: str, returns: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(returns, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
 @intrinsic
-def bits_above(_: Any, values: Any, offset: Any, threshold: Any) -> Any:
-    """Pack `values.flat[offset + i] > threshold`, for 64 float32 values, into bit i of a word."""
+def signs_of(_: Any, values: Any, offset: Any, doubt: Any) -> Any:
+    """For 64 float32 values from `values.flat[offset]`: a bit for each positive sign, and whether any is in doubt."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.VectorType(ir.FloatType(), 64)
-        pointer = _pointer(context, builder, signature, arguments, 0)
-        loaded = builder.load(_vector_at(builder, pointer, _INT64(0), vector), align=4)
-        return builder.bitcast(builder.fcmp_ordered(">", loaded, _spread(builder, arguments[2], vector)), _INT64)
+        pointer, vector = _pointer(context, builder, signature, arguments, 0), ir.VectorType(_INT32, 64)
+        bits = builder.load(_vector_at(builder, pointer, _INT64(0), vector), align=4)
+        negative = builder.bitcast(builder.icmp_signed("<", bits, vector(None)), _INT64)
+        # Without their signs, floats are in the order of their bits.
+        least = _call(builder, "llvm.vector.reduce.umin.v64i32", _INT32, builder.and_(bits, vector([2**31 - 1] * 64)))
+        unsure = builder.icmp_unsigned("<=", least, builder.bitcast(arguments[2], _INT32))
+        return context.make_tuple(builder, signature.return_type, [builder.not_(negative), unsure])
 
-    return types.uint64(values, offset, types.float32), generate
+    return types.Tuple([types.uint64, types.boolean])(values, offset, types.float32), generate
 
 
 @intrinsic
@@ -80,7 +106,7 @@ def bit_count(_: Any, word: Any) -> Any:
 
 @intrinsic
 def dot_lines(_: Any, out: Any, at: Any, rows: Any, first: Any, columns: Any, start: Any, d: Any, stride: Any) -> Any:
-    """Write the products of DOT_ROWS float64 rows with a line's worth of columns, all of d entries.
+    """Write the products of DOT_ROWS rows with a line's worth of columns, all of d entries.
 
     The rows begin at `rows.flat[first]`. The columns begin at `columns.flat[start]`, with a line for each
     coordinate. Each row's products go to `out.flat[at]`, `stride` apart.
@@ -88,21 +114,65 @@ def dot_lines(_: Any, out: Any, at: Any, rows: Any, first: Any, columns: Any, st
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         target, left, right = (_pointer(context, builder, signature, arguments, i) for i in (0, 2, 4))
-        vector, (d, stride) = ir.VectorType(ir.DoubleType(), LINE_WORDS), arguments[6:]
+        lanes, (d, stride) = LINE_BITS // out.dtype.bitwidth, arguments[6:]
+        vector = ir.VectorType(context.get_value_type(out.dtype), lanes)
         sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(DOT_ROWS)]
         with cgutils.for_range(builder, d) as loop:
-            line = builder.load(
-                _vector_at(builder, right, builder.mul(loop.index, _INT64(LINE_WORDS)), vector), align=8
-            )
+            line = builder.load(_vector_at(builder, right, builder.mul(loop.index, _INT64(lanes)), vector), align=4)
             for r, total in enumerate(sums):
                 entry = builder.load(builder.gep(left, [builder.add(builder.mul(d, _INT64(r)), loop.index)]))
-                term = builder.fmul(_spread(builder, entry, vector), line, flags=["contract"])
-                builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
+                builder.store(_add_product(builder, builder.load(total), _spread(builder, entry, vector), line), total)
         for r, total in enumerate(sums):
             slot = _vector_at(builder, target, builder.mul(stride, _INT64(r)), vector)
-            builder.store(builder.load(total), slot, align=8)
+            builder.store(builder.load(total), slot, align=4)
 
     return types.void(out, at, rows, first, columns, start, types.int64, types.int64), generate
+
+
+@contextmanager
+def _each_four(context: Any, builder: Any, signature: Any, arguments: Any) -> Iterator[tuple[list[Any], Any]]:
+    """The loop of `dot_rows` and `take_rows`. Its body is given four entries of each row, and the address of x's."""
+    A, x = (context.make_array(signature.args[i])(context, builder, arguments[i]) for i in (0, 2))
+    rows, stride = _pointer(context, builder, signature, arguments, 0), builder.extract_value(A.shape, 1)
+    with cgutils.for_range_slice(builder, _INT64(0), arguments[3], _INT64(4)) as (j, _):
+        starts = [builder.add(j, builder.mul(stride, _INT64(r))) for r in range(4)]
+        entries = [builder.load(_vector_at(builder, rows, start, _FOUR), align=8) for start in starts]
+        yield entries, _vector_at(builder, x.data, j, _FOUR)
+
+
+@intrinsic
+def dot_rows(_: Any, A: Any, at: Any, x: Any, count: Any) -> Any:
+    """The products of four rows of A, from `A.flat[at]`, with the first `count` entries of x: a multiple of four.
+
+    numba's own loop would leave up to fifteen entries to scalar code, which is most of the time at 100 rows.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        sums = [cgutils.alloca_once_value(builder, _FOUR(None)) for _ in range(4)]
+        with _each_four(context, builder, signature, arguments) as (entries, slot):
+            part = builder.load(slot, align=8)
+            for total, entry in zip(sums, entries, strict=True):
+                builder.store(_add_product(builder, builder.load(total), entry, part), total)
+        lanes = [[builder.extract_element(builder.load(total), _INT32(i)) for i in range(4)] for total in sums]
+        totals = [builder.fadd(builder.fadd(a, c), builder.fadd(b, d)) for a, b, c, d in lanes]
+        return context.make_tuple(builder, signature.return_type, totals)
+
+    return types.UniTuple(types.float64, 4)(A, at, x, types.int64), generate
+
+
+@intrinsic
+def take_rows(_: Any, A: Any, at: Any, x: Any, count: Any, factors: Any) -> Any:
+    """Take the same rows, each times its factor, away from those entries of x."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        spread = [_spread(builder, builder.fneg(f), _FOUR) for f in cgutils.unpack_tuple(builder, arguments[4])]
+        with _each_four(context, builder, signature, arguments) as (entries, slot):
+            part = builder.load(slot, align=8)
+            for factor, entry in zip(spread, entries, strict=True):
+                part = _add_product(builder, part, entry, factor)
+            builder.store(part, slot, align=8)
+
+    return types.void(A, at, x, types.int64, factors), generate
 
 
 def line_adder(count: int, subtract: bool) -> Any:
