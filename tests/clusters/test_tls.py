@@ -2,11 +2,13 @@ import socket
 import ssl
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 from distributed import Security
 
 from drill import until
+from gramsweep.clusters import connect
 from gramsweep.clusters.tls import mend_tls
 
 
@@ -33,3 +35,10 @@ def test_a_broken_connection_is_not_blamed_on_a_healthy_one(monkeypatch):
             until(lambda: not broken.send(b"x"), 5)
         with pytest.raises(ssl.SSLWantReadError):
             healthy.recv(1)
+
+
+def test_a_local_cluster_is_mended_in_every_process(monkeypatch):
+    monkeypatch.setattr(ssl.SSLContext, "sslsocket_class", ssl.SSLSocket)
+    with connect.local(SimpleNamespace(workers=1, slots=1, memory_limit=1e9)) as (client, *_):
+        homes = client.run(lambda: ssl.SSLContext.sslsocket_class.__module__)
+    assert [ssl.SSLContext.sslsocket_class.__module__, *homes.values()] == [mend_tls.__module__] * 2

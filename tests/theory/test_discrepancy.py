@@ -73,7 +73,9 @@ def test_float32_cosines_serve_only_where_they_keep_their_stated_error(monkeypat
     monkeypatch.setattr(pairs, "with_lines", lambda U: by_float64.append(1) or simd.with_lines(U))
     U, weight = slow.unit((SPREAD | UNEVEN)[law](rng, n, d)), np.ones(n)
     weight[rng.choice(n, dead)] = 0
-    terms = np.tril(slow.kernel(U) ** 2 * np.outer(weight, weight), -1)[start:]
+    cosines = U @ U.T
+    cosines = np.where(abs(cosines) > 1 - 1e-12, np.sign(cosines), cosines)  # rows are parallel, or far from it
+    terms = np.tril((np.arccos(-cosines) / (2 * np.pi)) ** 2 * np.outer(weight, weight), -1)[start:]
     found = pairs.pair_sum(U * weight[:, None], weight, 1, start)
     assert bool(by_float64) == (law in UNEVEN)
     assert abs(found - math.fsum(terms.sum(axis=1))) * 2 / n**2 < (1e-16 if by_float64 else 4 * error)

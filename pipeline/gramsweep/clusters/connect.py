@@ -93,6 +93,7 @@ _OWN: dict[str, Any] = _WORKERS | {
 }
 _LOCAL = _OWN | {
     "distributed.worker.multiprocessing-method": _START_METHOD,
+    "distributed.worker.preload": [f"{__package__}.tls"],
     "distributed.scheduler.allowed-failures": 0,  # the driver retries suspects alone
 }
 # Jobs end all the time, and Dask can redo just the lost part of a cell.
@@ -106,6 +107,7 @@ def local(schedule: Schedule) -> Iterator[Connection]:
     A Dask scheduler runs the code of whoever reaches it. Ours listens on loopback alone, and takes only
     TLS connections that hold a key made for this run, so other users of the machine cannot submit to it.
     """
+    mend_tls()
     with (
         dask.config.set(_LOCAL),
         _main_hidden(),

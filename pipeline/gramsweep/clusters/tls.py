@@ -2,7 +2,7 @@
 
 After a broken pipe, Python leaves the error in OpenSSL's queue for that thread, and reports it again on any healthy
 connection that has nothing to read (https://github.com/python/cpython/issues/148594). So a job that ended could cut
-the driver off from its own scheduler.
+the driver off from its own scheduler, and a nanny that hangs up while a local cluster starts could cut off a worker.
 """
 
 import ssl
@@ -35,3 +35,8 @@ def mend_tls() -> None:
     """For the connections that this process makes from now on."""
     if ssl.SSLContext.sslsocket_class is ssl.SSLSocket:
         ssl.SSLContext.sslsocket_class = _Socket
+
+
+def dask_setup(worker: object) -> None:
+    """Dask calls this as a worker starts, if it is told to preload this module."""
+    mend_tls()
