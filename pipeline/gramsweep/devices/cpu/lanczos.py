@@ -156,7 +156,9 @@ def _seeded_by(values: np.ndarray) -> np.ndarray:
     for i in range(len(vector)):
         vector[i] = np.int64(random_bits(seed + np.uint64(i)))
         squares += vector[i] ** 2
-    return vector / math.sqrt(squares)
+    for i in range(len(vector)):  # an array expression would take longer to compile than all the rest
+        vector[i] /= math.sqrt(squares)
+    return vector
 
 
 @lru_cache(maxsize=256)
