@@ -17,6 +17,7 @@ from ..execute.tiled_cells import TiledNetworks
 from ..grid import RIDGE
 from ..laws.kept import Kept
 from ..laws.law import Size
+from ..matrix.floor import Floor
 from ..matrix.interface import NoSolution
 from ..quantities import QUANTITIES
 from ..quantities.cell import Cell
@@ -135,9 +136,11 @@ def _stages(
     values = {}
     if names_of[Stage.WIDTHS]:
         goal = Cell.of(network(fresh(0), 1, 1), size.m)["lambda_min_limit"] / 2
+        floor_of = lru_cache(maxsize=1)(lambda trial: Floor(goal))  # a trial's networks share units, so are alike
 
         def reaches(trial: int, n: int, widest: int) -> bool:
-            return network(fresh(trial), n, widest).matrix("G_n").is_above(goal)
+            floor = floor_of(trial)
+            return network(fresh(trial), n, widest).matrix("G_n").is_above(floor)
 
         search = width.search(reaches, size, goal, trials)
         values = Cell.of(network(fresh(0), 1, 1), size.m, width_search=search).values(names_of[Stage.WIDTHS])[0]

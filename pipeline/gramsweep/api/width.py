@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_left
 from collections.abc import Callable
+from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
@@ -49,9 +50,10 @@ class WidthSearch(NamedTuple):
 
 
 def seconds(size: Size, trials: int) -> float:
-    """Roughly what a search takes. The first draw tries about five widths, and the others two."""
+    """Roughly what a search takes. The first draw tries about five widths and the others two, half by factoring."""
     typical = size._replace(n=min(candidates(size.m, size.d, size.model)[-1] // 4, 20 * size.m))
-    return (3 + 2 * trials) * (counting_seconds("cpu", typical) + factorisation_seconds(size)) if trials else 0.0
+    each = counting_seconds("cpu", typical) + factorisation_seconds(size) / 2
+    return (3 + 2 * trials) * each if trials else 0.0
 
 
 def search(reaches: Callable[[int, int, int], bool], size: Size, goal: float, trials: int) -> WidthSearch:
@@ -60,7 +62,7 @@ def search(reaches: Callable[[int, int, int], bool], size: Size, goal: float, tr
     if not trials or not goal:
         return WidthSearch(found, math.nan)
     widths = candidates(size.m, size.d, size.model)
-    start, stride = 0, 2 * _STEPS_PER_DOUBLING
+    start, stride, ends = 0, 2 * _STEPS_PER_DOUBLING, []
     for trial in range(trials):
 
         def passes(at: int, trial: int = trial) -> bool:
@@ -69,5 +71,7 @@ def search(reaches: Callable[[int, int, int], bool], size: Size, goal: float, tr
         at = crossing(passes, len(widths), start, stride)
         if at < len(widths):
             found[trial] = widths[at]
-        start, stride = max(at - 1, 0), 1  # draws differ little, so the next search starts here
+        # Draws differ little, so the next starts where most ended. After a width that passes, one that fails is cheap.
+        ends.append(min(at, len(widths) - 1))
+        start, stride = median_low(ends), 1
     return WidthSearch(found, widths[-1])

@@ -15,6 +15,7 @@ from ..model.kernels import Kernel, predictions
 from ..scales import SMALLEST, check_finite, check_size, divided, unit_of
 from . import ridge
 from .entries import EntryStats, centering, merged_stats, row_stats, squares
+from .floor import Floor
 from .interface import Solution, System, margin, not_semidefinite
 
 _DUAL_BELOW = 0.8  # the ratio of rank to rows
@@ -107,10 +108,20 @@ class DenseMatrix:
     def smallest(self) -> float:
         return self._scale * self._smallest()
 
-    def is_above(self, floor: float) -> bool:
-        if self.rows > self._kernel.max_rank or self.trace() < floor:
+    def is_above(self, floor: Floor) -> bool:
+        m, A = self.rows, self._entries.array
+        if m > self._kernel.max_rank or self.trace() < floor.value:
             return False
-        return self._has_factor(1, -floor / self._scale)
+        multiply = self._backend.multiplier(A, m)
+        if floor.is_refuted(lambda v: self._scale * multiply(v), m, margin(m) * self.trace()):
+            return False
+        floor.solver = None  # and with it a matrix's worth of memory
+        shifted = self._shifted(1, -floor.value / self._scale)
+        if not self._backend.is_definite(shifted):
+            return False
+        if isinstance(shifted, np.ndarray):  # on the CPU it is now its own factor
+            floor.solver = self._backend.solver(shifted, m)
+        return True
 
     def smallest_error(self) -> float:
         """The residual at which Lanczos stops, and rounding."""
@@ -131,9 +142,7 @@ class DenseMatrix:
         return [function(A[: self.rows, : self.rows], 0)]
 
     def multiply(self, V: np.ndarray, exactly: bool = False) -> np.ndarray:
-        out = np.zeros(V.shape)
-        cpu.lapack.add_symmetric(np.ascontiguousarray(V, float), self._entries.on_host, out)()
-        return self._scale * out
+        return self._scale * cpu.symmetric.multiply(self._entries.on_host, V)
 
     def frobenius_norm(self, centered: bool = False) -> float:
         return self._scale * (self._centered_frobenius_norm() if centered else self._frobenius_norm())
@@ -210,11 +219,14 @@ class DenseMatrix:
         check_finite("the Gram matrix", float(abs(values).max()))
         return values
 
-    def _has_factor(self, sign: int, shift: float) -> bool:
-        """Whether sign·A + shift·I has a Cholesky factor, which proves it definite to within rounding."""
+    def _shifted(self, sign: int, shift: float) -> Array:
         shifted = self._entries.array[: self.rows, : self.rows] * sign
         shifted.ravel()[:: self.rows + 1] += shift
-        return self._backend.is_definite(shifted)
+        return shifted
+
+    def _has_factor(self, sign: int, shift: float) -> bool:
+        """Whether sign·A + shift·I has a Cholesky factor, which proves it definite to within rounding."""
+        return self._backend.is_definite(self._shifted(sign, shift))
 
     def _norm_less(self, shifts: np.ndarray) -> float:
         """The Frobenius norm of A_ij − s_i − s_j."""

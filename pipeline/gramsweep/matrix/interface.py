@@ -10,6 +10,7 @@ from ..devices.constants import EPS
 from ..errors import InputError
 from ..model.inputs import Inputs
 from .entries import EntryStats
+from .floor import Floor
 
 Product = Callable[[np.ndarray], np.ndarray]  # with a matrix; it takes and returns vectors as rows
 TILE_PRECISION = 1e-6  # the relative error that an eigenvalue found on tiles may have
@@ -76,8 +77,8 @@ class Matrix(Protocol):
     def smallest(self) -> float:
         """The smallest eigenvalue of a semidefinite matrix, or 0 if that is at most m·eps·`norm()`."""
 
-    def is_above(self, floor: float) -> bool:
-        """Whether `smallest()` reaches a positive floor. This may be much cheaper to tell."""
+    def is_above(self, floor: Floor) -> bool:
+        """Whether `smallest()` reaches the floor. This may be much cheaper to tell."""
 
     def smallest_error(self) -> float:
         """The solver's estimate of the absolute error of `smallest()`."""

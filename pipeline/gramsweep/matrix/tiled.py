@@ -15,6 +15,7 @@ from ..scales import check_size
 from . import solves, tiles
 from .davidson import rounding_norm
 from .entries import EntryStats, centering, merged_stats
+from .floor import Floor
 from .interface import (
     TILE_PRECISION,
     TILE_RESIDUAL,
@@ -186,8 +187,8 @@ class TiledMatrix:
     def smallest(self) -> float:
         return 0.0 if self._lacks_rank else self._unit * self._solvers.smallest.value
 
-    def is_above(self, floor: float) -> bool:
-        return self.smallest() >= floor
+    def is_above(self, floor: Floor) -> bool:
+        return self.smallest() >= floor.value
 
     def smallest_error(self) -> float:
         return 0.0 if self._lacks_rank else self._unit * self._solvers.smallest.error

@@ -18,6 +18,7 @@ lazy from . import (
     penalty,
     steps,
     stored_tiles,
+    symmetric,
 )
 
 __all__ = [
@@ -34,4 +35,5 @@ __all__ = [
     "penalty",
     "steps",
     "stored_tiles",
+    "symmetric",
 ]

@@ -63,7 +63,7 @@ class CompiledFunction:
                 # digest in the name, a change to any function that it calls leaves no stale machine code in use.
                 self._function.__qualname__ = f"{self._function.__name__}_{_DIGEST_AT_IMPORT}"
                 cached = _sources_digest() == _DIGEST_AT_IMPORT  # if not, no digest describes this process's code
-                options = _OPTIONS | {"fastmath": _REORDER if self._reorder else False}
+                options: dict[str, Any] = _OPTIONS | {"fastmath": _REORDER if self._reorder else False}
                 dispatcher: Any = numba.njit(cache=cached, nogil=True, **options)(self._function)
                 # numba's cache has no lock of its own, and a race for it can file code under the wrong key.
                 with _cache_lock(dispatcher.stats.cache_path, os.getpid()) if cached else nullcontext():
@@ -84,5 +84,6 @@ def kernel(*signature: Any, reorder: bool = False) -> Callable[[Callable[..., An
 
 
 def helper(function: Callable[..., Any]) -> Any:
-    """Make a function callable from kernels. It is compiled, and cached, as part of its callers."""
-    return numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(function)
+    """Make a function callable from kernels alone. It is compiled, and cached, as part of its callers."""
+    options: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+    return numba.njit(**options)(function)

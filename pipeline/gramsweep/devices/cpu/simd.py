@@ -104,6 +104,18 @@ def bit_count(_: Any, word: Any) -> Any:
     return types.int64(types.uint64), generate
 
 
+def _sum_lines(builder: Any, left: Any, steps: tuple[Any, Any], right: Any, count: Any, sums: list[Any]) -> list[Any]:
+    """Add left[r·steps[0] + c·steps[1]] times line c of `right` to each vector sums[r], for `count` values of c."""
+    vector, slots = sums[0].type, [cgutils.alloca_once_value(builder, total) for total in sums]
+    with cgutils.for_range(builder, count) as loop:
+        line = builder.load(_vector_at(builder, right, builder.mul(loop.index, _INT64(vector.count)), vector), align=4)
+        for r, slot in enumerate(slots):
+            at = builder.add(builder.mul(steps[0], _INT64(r)), builder.mul(steps[1], loop.index))
+            entry = _spread(builder, builder.load(builder.gep(left, [at])), vector)
+            builder.store(_add_product(builder, builder.load(slot), entry, line), slot)
+    return [builder.load(slot) for slot in slots]
+
+
 @intrinsic
 def dot_lines(_: Any, out: Any, at: Any, rows: Any, first: Any, columns: Any, start: Any, d: Any, stride: Any) -> Any:
     """Write the products of DOT_ROWS rows with a line's worth of columns, all of d entries.
@@ -114,19 +126,30 @@ def dot_lines(_: Any, out: Any, at: Any, rows: Any, first: Any, columns: Any, st
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         target, left, right = (_pointer(context, builder, signature, arguments, i) for i in (0, 2, 4))
-        lanes, (d, stride) = LINE_BITS // out.dtype.bitwidth, arguments[6:]
-        vector = ir.VectorType(context.get_value_type(out.dtype), lanes)
-        sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(DOT_ROWS)]
-        with cgutils.for_range(builder, d) as loop:
-            line = builder.load(_vector_at(builder, right, builder.mul(loop.index, _INT64(lanes)), vector), align=4)
-            for r, total in enumerate(sums):
-                entry = builder.load(builder.gep(left, [builder.add(builder.mul(d, _INT64(r)), loop.index)]))
-                builder.store(_add_product(builder, builder.load(total), _spread(builder, entry, vector), line), total)
-        for r, total in enumerate(sums):
-            slot = _vector_at(builder, target, builder.mul(stride, _INT64(r)), vector)
-            builder.store(builder.load(total), slot, align=4)
+        vector = ir.VectorType(context.get_value_type(out.dtype), LINE_BITS // out.dtype.bitwidth)
+        d, stride = arguments[6:]
+        for r, total in enumerate(_sum_lines(builder, left, (d, _INT64(1)), right, d, [vector(None)] * DOT_ROWS)):
+            builder.store(total, _vector_at(builder, target, builder.mul(stride, _INT64(r)), vector), align=4)
 
     return types.void(out, at, rows, first, columns, start, types.int64, types.int64), generate
+
+
+@intrinsic
+def add_dots(_: Any, out: Any, at: Any, A: Any, first: Any, columns: Any, start: Any, count: Any, steps: Any) -> Any:
+    """Add such products, of `count` float64 entries, to DOT_ROWS lines from `out.flat[at]`.
+
+    `steps` go from one row of A to the next, and from one entry to the next, so the rows may be A's columns.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        target, left, right = (_pointer(context, builder, signature, arguments, i) for i in (0, 2, 4))
+        vector, (row, entry) = ir.VectorType(ir.DoubleType(), LINE_WORDS), cgutils.unpack_tuple(builder, arguments[7])
+        slots = [_vector_at(builder, target, _INT64(LINE_WORDS * r), vector) for r in range(DOT_ROWS)]
+        sums = [builder.load(slot, align=8) for slot in slots]
+        for slot, total in zip(slots, _sum_lines(builder, left, (row, entry), right, arguments[6], sums), strict=True):
+            builder.store(total, slot, align=8)
+
+    return types.void(out, at, A, first, columns, start, types.int64, types.UniTuple(types.int64, 2)), generate
 
 
 @contextmanager
