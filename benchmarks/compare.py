@@ -22,7 +22,7 @@ import features
 import gramsweep
 import plain
 from gramsweep.readers import read_rows
-from measure import HERE, call, duration, megabytes, process, sweep, table
+from measure import HERE, call, compile_package, duration, megabytes, process, sweep, table
 
 SCRATCH = tempfile.TemporaryDirectory()
 FOLDER = Path(SCRATCH.name)
@@ -184,6 +184,7 @@ CALLS = features.quantities, features.distributions, features.arrays, features.r
 SECTIONS = {section.__name__: section for section in (targets, wide, narrow, workers, commands, *CALLS)}
 
 if __name__ == "__main__":
+    compile_package()
     sweep("quickstart")  # compile, so that the timings are of cached code
     products, popcounts = plain.rates()
     print(

@@ -1,5 +1,6 @@
 """Timing calls and whole processes, with their peak memory. Linux only."""
 
+import compileall
 import contextlib
 import ctypes
 import subprocess
@@ -23,6 +24,11 @@ class Measured(NamedTuple):
     peak: float  # bytes
     stdout: str
     total: float  # the sum of every process's peak
+
+
+def compile_package() -> None:
+    """Give gramsweep the bytecode that pip writes on installing it. A checkout may have none."""
+    compileall.compile_dir(HERE.parent / "pipeline", quiet=1)
 
 
 def _peak(process: psutil.Process) -> float:

@@ -24,11 +24,11 @@ class Floor:
         """
         if self.solver is None:
             return False
-        residual, direction, before = np.random.default_rng(m).standard_normal(m), np.zeros(m), np.inf
+        residual, direction, before = np.random.default_rng(m).standard_normal(m), np.zeros(m), np.float64(np.inf)
         with np.errstate(all="ignore"):  # a search that breaks down only fails to find anything
             for _ in range(_STEPS):
                 solved = self.solver(residual)
-                size = np.vdot(residual, solved)
+                size = np.float64(residual @ solved)
                 direction, before = solved + size / before * direction, size
                 unit = direction / np.linalg.norm(direction)
                 image = multiply(unit) - self.value * unit
