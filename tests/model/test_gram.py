@@ -3,6 +3,7 @@
 from unittest.mock import patch
 
 import mpmath
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -148,7 +149,8 @@ def test_the_arccos_polynomial_has_every_digit():
     cosines = np.linspace(-1, 1, 2001)
     with mpmath.workdps(30):
         expected = [float(mpmath.acos(-mpmath.mpf(c)) / (2 * mpmath.pi)) for c in cosines]
-    np.testing.assert_allclose([relu(cosine) for cosine in cosines], expected, rtol=1e-15)
+    compiled = numba.njit(relu)
+    np.testing.assert_allclose([compiled(cosine) for cosine in cosines], expected, rtol=1e-15)
 
 
 def test_duplicate_inputs_give_no_nan():

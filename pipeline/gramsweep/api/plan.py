@@ -69,13 +69,14 @@ def forecast(
     known = Forecast(name, int(work.reach.sum()), work.cells, list(work.layout.active_variables), disk, findings)
     if not schedule:
         return known
+    starting = 1 if schedule.budget.threads is None else 2  # without workers, or with them
     return replace(
         known,
         workers=schedule.workers,
         peak_memory=schedule.peak,
         memory_limit=schedule.memory_limit,
         gpu_memory=schedule.card_peak,
-        seconds=2 + schedule.seconds / schedule.workers,
+        seconds=starting + schedule.seconds / schedule.workers,
     )
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 lazy from dask.system import CPU_COUNT
 lazy from dask.utils import parse_bytes
-lazy from distributed.system import MEMORY_LIMIT  # which knows of containers' and batch jobs' limits
 
 from ..devices import card_memories
 from ..errors import InputError
+from ..memory import memory_limit
 from ..quantities.problem import Problem
 from ..schedule.fit import Capacity
 from ..schedule.jobs import Job
@@ -73,22 +73,22 @@ class Resources:
         if workers:
             described = workers.present.values()
             slots = sum(worker["nthreads"] for worker in described)
-            memory = min(worker["memory_limit"] or MEMORY_LIMIT for worker in described)
+            memory = min(worker["memory_limit"] or memory_limit() for worker in described)
             return Capacity(len(described), slots, memory, workers.card_memory, placement=self.placement)
 
         cards = card_memories() if gpu else []
         if self.runs_here(problem, jobs):
-            return Capacity(1, 1, MEMORY_LIMIT, cards[0] if gpu else 0, cores=None, placement=self.placement)
+            return Capacity(1, 1, memory_limit(), cards[0] if gpu else 0, cores=None, placement=self.placement)
         count = self.workers or len(cards) or CPU_COUNT
         if gpu and count > len(cards):
             raise InputError(f"each worker takes one GPU, and there are {len(cards)}, not {count}. Lower --workers.")
         return Capacity(
             count,
             count * slots_each,
-            None if self.memory_limit is None else min(_bytes(self.memory_limit), MEMORY_LIMIT),
+            None if self.memory_limit is None else min(_bytes(self.memory_limit), memory_limit()),
             min(cards[:count], default=0),
             cores=0 if self.workers else CPU_COUNT,
-            machine_memory=MEMORY_LIMIT,
+            machine_memory=memory_limit(),
             may_be_fewer=not self.workers,
             more_memory=" (--memory-limit, or fewer --workers)",
             placement=self.placement,

@@ -12,6 +12,8 @@ from ..store.writer import Writer
 from ..sweep.plan import Plan
 from .recorder import Recorder
 from .sampling import with_sampled_inputs
+lazy from .driver import Driver
+lazy from .in_process import run_in_process
 
 
 class Executor(ExitStack):
@@ -35,10 +37,6 @@ class Executor(ExitStack):
 
     def run(self, plan: Plan, schedule: Schedule, writer: Writer) -> None:
         """Run the schedule that was fitted last."""
-        # Dask is slow to import, and a run with nothing to do never comes here.
-        from .driver import Driver
-        from .in_process import run_in_process
-
         problem, jobs = plan.study.problem, jobs_of(plan) if plan.is_sampled or self._resources.cluster else []
         if plan.is_sampled:
             ready = with_sampled_inputs(problem, jobs, writer)

@@ -35,9 +35,12 @@ class _Entries:
     def array(self) -> Array:
         A = self.kernel.block(self.inputs, self.inputs)
         if self.kernel.in_doubt and A.any():  # the solvers would take a negative eigenvalue for 0
-            shifted = A + np.diag(np.full(len(A), margin(len(A)) * abs(A.diagonal()).sum()))
-            if not self.backend.is_definite(shifted):
-                raise not_semidefinite(self.kernel.in_doubt)
+            self.factor = self.backend.cholesky(A, len(A))  # which most steps want anyway
+            if self.factor[1] < len(A):
+                shifted = A.copy()
+                shifted.ravel()[:: len(A) + 1] += margin(len(A)) * abs(A.diagonal()).sum()
+                if not self.backend.is_definite(shifted):
+                    raise not_semidefinite(self.kernel.in_doubt)
         return A
 
     @cached_property
@@ -47,7 +50,8 @@ class _Entries:
     @cached_property
     def factor(self) -> tuple[Array, int]:
         """A Cholesky factor, and the size of the largest leading block that has one."""
-        return self.backend.cholesky(self.array, int(min(len(self.inputs), self.kernel.max_rank)))
+        A = self.array  # making it may make this too
+        return vars(self).get("factor") or self.backend.cholesky(A, int(min(len(A), self.kernel.max_rank)))
 
     @cached_property
     def sizes(self) -> np.ndarray:

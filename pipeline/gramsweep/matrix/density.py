@@ -1,7 +1,9 @@
 """A spectrum's density by stochastic Lanczos quadrature, from products alone."""
 
 import numpy as np
+import scipy
 
+from ..devices import cpu
 from .interface import Product
 
 _EXHAUSTED = 1e-10  # of the largest product so far: what is left of a probe below this is rounding
@@ -24,17 +26,14 @@ def quadrature(product: Product, probes: np.ndarray, steps: int) -> tuple[np.nda
         if not (going := basis[:, k].any(axis=1)).any():
             break
         lengths += going
-        W, earlier = product(basis[:, k]), basis[:, : k + 1]
+        W = np.ascontiguousarray(product(basis[:, k]))
         sizes = np.maximum(sizes, np.linalg.norm(W, axis=1))
-        alpha[:, k] = np.einsum("ij,ij->i", W, basis[:, k])
-        W -= alpha[:, k, None] * basis[:, k] + beta[:, k - 1, None] * basis[:, k - 1]
-        # Rounding would bring back the eigenvalues that are found, and the nodes would depend on it.
-        W -= ((earlier @ W[:, :, None]).transpose(0, 2, 1) @ earlier)[:, 0]
-        beta[:, k] = np.linalg.norm(W, axis=1)
-        np.divide(W, beta[:, k, None], out=basis[:, k + 1], where=(beta[:, k] > _EXHAUSTED * sizes)[:, None])
+        for probe in np.flatnonzero(going).tolist():
+            cpu.lanczos.advance(basis[probe], alpha[probe], beta[probe], W[probe], k)
+        basis[~(beta[:, k] > _EXHAUSTED * sizes), k + 1] = 0
 
     nodes, weights = np.zeros((2, count, steps))
     for probe, k in enumerate(lengths):
-        values, vectors = np.linalg.eigh(np.diag(alpha[probe, :k]) + np.diag(beta[probe, : k - 1], -1))
+        values, vectors = scipy.linalg.eigh_tridiagonal(alpha[probe, :k], beta[probe, : k - 1])
         nodes[probe], weights[probe, :k] = np.pad(values[::-1], (0, steps - k), "edge"), vectors[0, ::-1] ** 2
     return np.maximum(nodes, 0), weights

@@ -81,8 +81,12 @@ class Activation:
     largest_slope: float = math.inf
     rectifier: Rectifier | None = None  # if it is one
     closed_form: str | None = None  # its Gaussian expectations, by their name in devices/cpu/infinite.py
+    together: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]] | None = None  # both, if they share costly work
     name: str = ""
     key: str = field(default="", repr=False)  # the same only for the same functions, even in another process
+
+    def value_and_slope(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.together(u) if self.together else (self.value(u), self.slope(u))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Activation) and self.key == other.key

@@ -64,10 +64,14 @@ def tanh() -> Activation:
 def gelu() -> Activation:
     """u·Φ(u), exactly."""
 
-    def slope(u: np.ndarray) -> np.ndarray:
-        return scipy.special.ndtr(u) + u * np.exp(-u * u / 2) / math.sqrt(2 * math.pi)
+    def value(u: np.ndarray) -> np.ndarray:
+        return u * scipy.special.ndtr(u)
 
-    return Activation(lambda u: u * scipy.special.ndtr(u), slope, largest_slope=1.128905, closed_form="gelu")
+    def both(u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        below = scipy.special.ndtr(u)
+        return u * below, below + u * np.exp(-u * u / 2) / math.sqrt(2 * math.pi)
+
+    return Activation(value, lambda u: both(u)[1], largest_slope=1.128905, closed_form="gelu", together=both)
 
 
 @activation
@@ -117,6 +121,12 @@ def built_in_rectifier(label: str) -> bool:
     """Whether a label, which may be a user's, is that of a built-in rectifier."""
     name = label.partition("(")[0].strip()
     return name in ACTIVATIONS and ACTIVATIONS[name]().rectifier is not None
+
+
+@lru_cache(maxsize=256)
+def in_closed_form(label: str) -> bool:
+    """Whether such a label's Gaussian expectations are."""
+    return built_in_rectifier(label) or (label in ACTIVATIONS and ACTIVATIONS[label]().closed_form is not None)
 
 
 def _parameter(name: str, text: str) -> float:

@@ -49,8 +49,10 @@ def _terms(model: Model, activation: Activation, n: int, layers: Layers, x: Inpu
     slopes = []
     for layer in range(1, model.depth + 1):
         if backwards:
-            slopes.append(activation.slope(Z))
-        F = activation.value(Z)
+            F, slope = activation.value_and_slope(Z)
+            slopes.append(slope)
+        else:
+            F = activation.value(Z)
         F *= factor
         check_layer(f"the activations of layer {layer}", F)
         taken.append(F if model.counts(layer) else None)

@@ -11,6 +11,8 @@ from functools import lru_cache
 import numpy as np
 import scipy
 
+from ..devices import cpu
+
 _WINDOW = 14.0  # standard deviations; a polynomial of norm 1 times the density is below 1e-21 beyond them
 _AT_ONCE = 256  # polynomials
 Rule = tuple[np.ndarray, np.ndarray]  # nodes and weights
@@ -68,8 +70,8 @@ def _links(terms: int, sphere: int | None) -> np.ndarray:
 
 
 def _polynomials(terms: int, resolution: int, sphere: int | None) -> Iterator[np.ndarray]:
-    """Each orthonormal polynomial times the weights, at the nodes of a rule; a few rows at a time."""
-    (z, current), links = rule(resolution, sphere), _links(terms, sphere)
+    """Each orthonormal polynomial times the weights, at the positive nodes of a rule; a few rows at a time."""
+    (z, current), links = (np.split(part, 2)[1] for part in rule(resolution, sphere)), _links(terms, sphere)
     previous = np.zeros(len(z))
     for first in range(0, terms, _AT_ONCE):
         rows = np.empty((min(_AT_ONCE, terms - first), len(z)))
@@ -86,8 +88,15 @@ def _kept_polynomials(terms: int, resolution: int, sphere: int | None) -> list[n
 
 def expand(values: np.ndarray, terms: int, resolution: int, sphere: int | None) -> np.ndarray:
     """The coefficients, (terms, functions), of functions with these values, (nodes, functions), at a rule's nodes."""
-    blocks = (_kept_polynomials if terms <= 512 else _polynomials)(terms, resolution, sphere)
-    return np.concatenate([block @ values for block in blocks])
+    blocks = (_kept_polynomials if terms <= 1024 else _polynomials)(terms, resolution, sphere)
+    below, above = np.split(values, 2)
+    parts = above + below[::-1], above - below[::-1]  # an even polynomial sees only the first, and an odd the second
+    found = np.zeros((terms, values.shape[1]))
+    present = [odd for odd in (0, 1) if parts[odd].any()]
+    for first, block in zip(range(0, terms, _AT_ONCE), blocks, strict=True):
+        for odd in present:
+            cpu.lapack.product(block[odd::2], parts[odd], found[first + odd : first + _AT_ONCE : 2])()
+    return found
 
 
 def legendre_polynomials(cosines: np.ndarray, d: int) -> Iterator[np.ndarray]:

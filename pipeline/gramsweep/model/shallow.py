@@ -68,6 +68,11 @@ def add_units(
         for part in in_parts(block, max(256, x.backend.SCRATCH // 4 // max(len(x), len(y)))):
             products = [pre_activations(activation, inputs, *part) for inputs in sides]
             with np.errstate(over="ignore", invalid="ignore"):  # the kernel refuses it
+                if activation.together and model.counts(0) and model.counts(1):
+                    values, part_slopes = map(list, zip(*map(activation.together, products), strict=True))
+                    cpu.lapack.add_products(total, values)
+                    cpu.lapack.add_products(slopes, part_slopes)
+                    continue
                 if model.counts(1):
                     cpu.lapack.add_products(total, [activation.value(u) for u in products])
                 if model.counts(0) and not counted:

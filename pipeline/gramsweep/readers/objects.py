@@ -5,9 +5,9 @@ import sys
 from typing import Any
 
 import numpy as np
-lazy import psutil
 
 from ..errors import InputError
+from ..memory import memory_limit
 from .dtypes import widened
 from .frames import of_frame, of_series
 
@@ -63,7 +63,7 @@ def _of_tensor(tensor: Any, name: str) -> np.ndarray:
 
 
 def _refuse_too_large(shape: tuple[int, ...], name: str) -> None:
-    needed, limit = 8 * math.prod(shape), _SHARE_OF_MEMORY * psutil.virtual_memory().total
+    needed, limit = 8 * math.prod(shape), _SHARE_OF_MEMORY * memory_limit()
     if needed > limit:
         raise InputError(
             f"{name} is a sparse matrix of shape {tuple(shape)}, which needs {needed / 1e9:,.1f} GB with its zeros"

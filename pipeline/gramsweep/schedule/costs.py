@@ -9,16 +9,15 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
-import psutil
-
 from ..devices.constants import flipping
 from ..errors import TooLarge
 from ..grid import AXES
 from ..laws.law import Law, Size
 from ..laws.layers import HELD_ENTRIES
 from ..laws.streams import BLOCK
+from ..memory import memory_limit
 from ..model import checkpoint
-from ..model.activations import built_in_rectifier
+from ..model.activations import built_in_rectifier, in_closed_form
 from ..quantities import QUANTITIES
 from ..quantities.facts import on_tiles
 from ..quantities.registry import recipe, steps_of
@@ -124,6 +123,16 @@ def _network_seconds(size: Size) -> float:
     return m * n * d / 2e10 + passes * model.depth * each_layer + outer_products * (outer_product + 1e-9 * m * m)
 
 
+def recursion_seconds(size: Size) -> float:
+    """What G costs more between inputs of unequal lengths, where no table serves and each entry passes every layer."""
+    model, m = size.model, size.m
+    if model.is_papers or model.is_of_checkpoint:
+        return 0.0
+    if in_closed_form(model.activation):
+        return model.depth * 2.5e-9 * m * m
+    return model.depth * (4e-3 + 1e-5 * m + 1e-8 * m * m)
+
+
 def deep_entries(size: Size) -> float:
     """What a deep network holds of m inputs: activations and gradients."""
     model = size.model
@@ -177,15 +186,10 @@ def checkpoint_bytes(law: Law) -> float:
 
 def check_gram_array(m: int, columns: int) -> None:
     """Refuse a matrix that the array functions could not make on this machine."""
-    needed, have = 20 * m * columns, _physical_memory()
+    needed, have = 20 * m * columns, memory_limit()
     if needed > have:
         shape = f"m={m:,}" if columns == m else f"a block of {m:,} by {columns:,}"
         raise TooLarge(f"{shape} needs {needed / 1e9:,.0f} GB, and this machine has {have / 1e9:,.0f} GB.")
-
-
-@cache
-def _physical_memory() -> int:
-    return psutil.virtual_memory().total
 
 
 _WHOLE_SPECTRUM = Cost(_spectrum, passing=1, whole_matrix=True)

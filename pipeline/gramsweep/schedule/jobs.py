@@ -22,6 +22,7 @@ from .costs import (
     deep_working_entries,
     drawing_seconds,
     pairing_seconds,
+    recursion_seconds,
     training_bytes,
 )
 from .regression import regression_bytes, regression_seconds
@@ -213,7 +214,10 @@ def _seconds(problem: Problem, d: int, every_series: list[SeriesPlan]) -> float:
                 elif step.name == "test_fit":
                     examples = law_of(problem, cell).training.at(size).examples
                     size = size._replace(m=examples.test_count(problem.inputs[cell.inputs], cell.m))
-                steps[occasion(problem, step, cell)] = step.cost.seconds_on(problem.device_of(cell.model), size)
+                seconds = step.cost.seconds_on(problem.device_of(cell.model), size)
+                if step.name == "G_unit" and "unit_inputs" not in cell.facts:
+                    seconds += recursion_seconds(size)
+                steps[occasion(problem, step, cell)] = seconds
     cells = [cell for series in every_series for cell in series.cells]
     return total + sum(steps.values()) + regression_seconds(problem, d, cells)
 

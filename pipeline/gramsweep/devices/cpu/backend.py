@@ -7,9 +7,9 @@ import numpy as np
 
 from . import banded, lapack
 from .counts import Counter, Panel
-from .dense import products, rectify, weigh
+from .dense import rectify, weigh
 from .lanczos import Stored
-from .lapack import add_outer, cholesky, is_definite
+from .lapack import add_outer, cholesky, is_definite, products
 from .limit import kernel_matrix
 from .pairs import pair_sum
 

@@ -84,6 +84,5 @@ def kernel(*signature: Any, reorder: bool = False) -> Callable[[Callable[..., An
 
 
 def helper(function: Callable[..., Any]) -> Any:
-    """Make a function callable from kernels alone. It is compiled, and cached, as part of its callers."""
-    options: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
-    return numba.njit(**options)(function)
+    """Make a function callable from kernels. It is compiled, and cached, as part of its callers."""
+    return extending.register_jitable(**_OPTIONS, forceinline=True)(function)

@@ -37,12 +37,6 @@ def scale(A: np.ndarray, factors: np.ndarray) -> None:
             row[j] = row[j] * factor * factors[j]  # in this order, as the product of two factors may overflow
 
 
-@kernel(reads(float64, 2), reads(float64, 2))
-def products(X: np.ndarray, W: np.ndarray) -> np.ndarray:
-    """XWᵀ by SciPy's BLAS. NumPy has a copy of its own, whose idle threads would spin against this one's."""
-    return np.dot(X, W.T)
-
-
 @kernel(writes(float64, 2), reads(float64, 1), int64)
 def rectify(values: np.ndarray, kink: np.ndarray, degree: int) -> np.ndarray:
     slope = np.empty(len(kink))

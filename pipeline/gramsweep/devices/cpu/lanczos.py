@@ -76,12 +76,10 @@ def _top(alpha: np.ndarray, beta: np.ndarray, size: int, sign: float, guess: flo
     return x, beta[size - 1] / math.sqrt(squares)
 
 
-@kernel(writes(float64, 2), writes(float64, 2), writes(float64, 1), int64, boolean, _TOLERANCE, reorder=True)
-def _extend(
-    basis: np.ndarray, state: np.ndarray, w: np.ndarray, k: int, both_ends: bool, tolerance: Tolerance
-) -> float:
-    """Take in w = operator(basis[k]). Return the extreme Ritz value's size if it is done, and otherwise NaN."""
-    alpha, beta, guesses, m = state[0], state[1], state[2], len(w)
+@kernel(writes(float64, 2), writes(float64, 1), writes(float64, 1), writes(float64, 1), int64, reorder=True)
+def advance(basis: np.ndarray, alpha: np.ndarray, beta: np.ndarray, w: np.ndarray, k: int) -> None:
+    """Use up w = operator(basis[k]) to make basis[k + 1], and entry k of the tridiagonal matrix, from zero."""
+    m = len(w)
     # The two vectors of the recurrence go first, so that the pass over all of them removes only rounding.
     fours, whole = (k + 1) // 4 * 4, m // 4 * 4
     for turn in range(-min(k + 1, 2), k + 1 - fours):
@@ -110,6 +108,15 @@ def _extend(
     following, scale = basis[k + 1], 1 / beta[k]
     for j in range(m):
         following[j] = w[j] * scale
+
+
+@kernel(writes(float64, 2), writes(float64, 2), writes(float64, 1), int64, boolean, _TOLERANCE, reorder=True)
+def _extend(
+    basis: np.ndarray, state: np.ndarray, w: np.ndarray, k: int, both_ends: bool, tolerance: Tolerance
+) -> float:
+    """Take in w = operator(basis[k]). Return the extreme Ritz value's size if it is done, and otherwise NaN."""
+    alpha, beta, guesses = state[0], state[1], state[2]
+    advance(basis, alpha, beta, w, k)
     # A residual seldom falls by two digits in a step, unless the Krylov space runs out.
     if k < guesses[2] and k + 2 < len(basis) and beta[k] > 1e-3 * abs(alpha[0]):
         return math.nan

@@ -67,6 +67,13 @@ def product(A: np.ndarray, B: np.ndarray, out: np.ndarray, transpose: str = "NN"
     return bound_call("blas", "gemm", second, first, out.shape[1], len(out), inner, 1.0, B, A, float(add), out)
 
 
+def products(X: np.ndarray, W: np.ndarray) -> np.ndarray:
+    """XWᵀ by SciPy's BLAS. NumPy has a copy of its own, whose idle threads would spin against this one's."""
+    out = np.empty((len(X), len(W)))
+    product(np.ascontiguousarray(X), np.ascontiguousarray(W), out, "NT")()
+    return out
+
+
 def square(A: np.ndarray, out: np.ndarray) -> Call:
     """A call that writes AᵀA to the lower triangle of `out`."""
     return bound_call("blas", "syrk", b"U", b"N", A.shape[1], len(A), 1.0, A, 0.0, out)

@@ -238,8 +238,8 @@ def line_adder(count: int, subtract: bool) -> Any:
             # One register's worth at a time: a whole line's tree would not fit in narrower registers.
             features = context.codegen().magic_tuple()[2]
             words = 8 if "+avx512f" in features else 4 if "+avx2" in features else 2
-            for word in range(0, LINE_WORDS, words):
-                part = [builder.gep(pointer, [_INT64(word)]) for pointer in (counters, lines)]
+            with cgutils.for_range_slice(builder, _INT64(0), _INT64(LINE_WORDS), _INT64(words)) as (word, _):
+                part = [builder.gep(pointer, [word]) for pointer in (counters, lines)]
                 add_part(builder, part[0], part[1], chosen, ir.VectorType(_INT64, words))
 
         return types.void(planes, at, table, start, picks, first), generate
