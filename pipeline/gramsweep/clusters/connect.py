@@ -23,7 +23,7 @@ lazy from .queue import submitted
 
 _START_METHOD = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
 _GATHERING = 600.0  # seconds that a queue may take to give all its workers
-_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(1 << 24), "MALLOC_TRIM_THRESHOLD_": str(1 << 26)}  # for glibc
+_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(1 << 24), "MALLOC_TRIM_THRESHOLD_": str(1 << 26), "MALLOC_ARENA_MAX": "1"}
 
 
 def warm_up(device: str) -> None:
@@ -40,7 +40,7 @@ def warm_up(device: str) -> None:
 
 @contextmanager
 def _heap_kept() -> Iterator[None]:
-    """Have new processes reuse freed matrices of up to 16 MB. Fresh pages cost as much as filling them."""
+    """Have glibc, in new processes, reuse freed matrices of up to 16 MB. Fresh pages cost as much as filling them."""
     added = {name: value for name, value in _HEAP.items() if name not in os.environ}
     os.environ.update(added)
     try:
