@@ -9,13 +9,13 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 
-from baseline import gram, kernel, unit  # first, as it limits BLAS to one thread
-
-# isort: split
 import numpy as np
 from scipy import linalg, special
 from scipy.sparse.linalg import eigsh
 from scipy.spatial.distance import cdist
+from threadpoolctl import threadpool_limits
+
+from baseline import gram, kernel, unit
 
 D, DEPTH, GAIN, BIAS, WIDE, DEEP, TESTS, RIDGES = 17, 3, 1.4, 0.1, 4001, 401, 2003, [1e-4, 1e-2, 1]
 
@@ -55,6 +55,10 @@ def relu(z):
     return np.maximum(z, 0), z > 0
 
 
+def softplus(z):
+    return np.logaddexp(0, z), special.expit(z)
+
+
 def own(z):
     return mish(z), mish_slope(z)
 
@@ -82,6 +86,8 @@ def hermite_moments(sigma, S, terms=40):
     orders, sizes = np.arange(terms)[:, None], np.sqrt(S.diagonal())
     basis = special.eval_hermitenorm(orders, nodes) * weights / np.sqrt(2 * np.pi * special.factorial(orders))
     cosines, found = S / np.outer(sizes, sizes), []
+    if np.ptp(sizes) < 1e-12:  # so that each term is a number
+        sizes = sizes[:1]
     for values in sigma(np.outer(nodes, sizes)):
         total = np.zeros(S.shape)
         for row in (basis @ values)[::-1]:
@@ -210,6 +216,7 @@ CELLS = {
     "G_n, tanh": lambda X, rng: smallest(finite(tanh, DEPTH, DEEP, X, rng)),
     "G_n, own activation": lambda X, rng: smallest(finite(own, DEPTH, DEEP, X, rng)),
     "deviation, relu": deviation,
+    "own network": lambda X, rng: smallest(finite(relu, DEPTH, DEEP, X, rng)),
     "gaussian inputs": lambda X, rng: smallest(papers(unequal(X, rng), rng)),
     "sampled inputs": lambda X, rng: smallest(papers(unit(skewed(rng, *X.shape)), rng)),
     "own variable": lambda X, rng: gap(np.linalg.eigvalsh(papers(X, rng))[::-1]),
@@ -234,6 +241,6 @@ def cell(case, m, trial):
 if __name__ == "__main__":
     case, m, trials = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
     started = time.perf_counter()
-    with ProcessPoolExecutor(mp_context=get_context("fork")) as pool:
+    with threadpool_limits(1), ProcessPoolExecutor(mp_context=get_context("fork")) as pool:
         list(pool.map(partial(cell, case, m), range(trials)))
     print(time.perf_counter() - started)

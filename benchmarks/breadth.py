@@ -8,15 +8,19 @@ import os
 import sys
 import tempfile
 import time
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
-from unittest.mock import patch
 
+import numpy as np
+
+import baseline_breadth as plain
 import gramsweep
-from measure import HERE, compile_package, duration, megabytes, process, sweep, table
+from baseline_breadth import BIAS, DEEP, DEPTH, GAIN, RIDGES, TESTS, WIDE, D
+from measure import HERE, call, compile_package, duration, machine, megabytes, process, sweep, table
 
-with patch.dict(os.environ):  # it asks for one BLAS thread, which is right only for its own processes
-    from baseline_breadth import BIAS, DEEP, DEPTH, GAIN, RIDGES, TESTS, WIDE, D
-
+SCRATCH = tempfile.TemporaryDirectory()
+FOLDER = Path(SCRATCH.name)
 SIZES = (311, 100), (3110, 2)  # m and trials
 OWN = {"mish": {"function": "baseline_breadth:mish", "derivative": "baseline_breadth:mish_slope"}}
 
@@ -52,6 +56,11 @@ CASES = {
     "G_n, tanh": network("lambda_min", "tanh", DEEP),
     "G_n, own activation": network("lambda_min", "mish", DEEP, activations=OWN),
     "deviation, relu": network("deviation", "relu", DEEP),
+    "own network": {
+        "quantities": ["lambda_min"],
+        "grid": {"distribution": "own", "kernel": "ntk", "activation": "relu"},
+        "distributions": {"own": {"network": str(FOLDER / "network.npz")}},
+    },
     "gaussian inputs": papers("lambda_min", inputs="gaussian"),
     "sampled inputs": papers("lambda_min", inputs={"sampler": "baseline_breadth:skewed"}),
     "own variable": papers("gap", variables={"gap": {"function": "baseline_breadth:gap"}}),
@@ -74,7 +83,8 @@ def toml(value):
     return json.dumps(value)
 
 
-def row(case, m, trials, file):
+def row(case, m, trials):
+    file = FOLDER / "case.toml"
     keys = CASES[case] | {"grid": CASES[case]["grid"] | {"d": D, "m": m, "trials": trials}}
     file.write_text("\n".join(f"{key} = {toml(value)}" for key, value in keys.items()))
     gramsweep.run(file, False, trials=1)  # which compiles
@@ -88,10 +98,50 @@ def row(case, m, trials, file):
     return [case, m, *times, *foreseen]
 
 
+def save_network():
+    rng, sizes, tensors = np.random.default_rng(0), [D, *[DEEP] * DEPTH, 1], {}
+    for layer, (taken, given) in enumerate(pairwise(sizes)):
+        tensors[f"{layer}.weight"] = rng.standard_normal((given, taken)) * GAIN / np.sqrt(taken)
+        tensors[f"{layer}.bias"] = rng.standard_normal(given) * BIAS
+    np.savez(FOLDER / "network.npz", **tensors)
+
+
+def call_rows(m):
+    """The array functions' features, in this process."""
+    rng = np.random.default_rng(m)
+    X, Y, W = (plain.unit(rng.standard_normal((count, D))) for count in (m, TESTS, WIDE))
+    model = {"depth": DEPTH, "kernel": "ntk", "distribution": "gaussian", "gain": GAIN, "bias": BIAS}
+    examples = {"y": plain.targets(X), "X_test": Y, "y_test": plain.targets(Y), "ridge": RIDGES}
+
+    def between():
+        own, other = ((rows @ W.T > 0).astype(np.float32) for rows in (X, Y))
+        return (X @ Y.T) * (own @ other.T) / WIDE
+
+    def analysis():
+        parts = plain.left_out, plain.projections, plain.alignments, plain.density
+        return plain.test_errors(X, rng, is_finite=False), [part(X, rng) for part in parts]
+
+    pairs = {
+        "`gram` with `X2`": (lambda: gramsweep.gram(X, W, X2=Y), between),
+        "`gram_limit` with `X2`": (lambda: gramsweep.gram_limit(X, X2=Y), lambda: plain.limit(X, Y)),
+        "`gram_limit`, softplus": (
+            lambda: gramsweep.gram_limit(X, activation="softplus", **model),
+            lambda: plain.deep_limit(partial(plain.hermite_moments, plain.softplus), X),
+        ),
+        "`analyze` with targets": (lambda: gramsweep.analyze(X, trials=0, **examples), analysis),
+    }
+    for label, (ours, theirs) in pairs.items():
+        seconds = call(ours).seconds
+        yield [label, m, duration(seconds), f"{call(theirs).seconds / seconds:.1f}×"]
+
+
 if __name__ == "__main__":
     os.chdir(HERE)  # where a sweep finds its functions
     compile_package()
+    save_network()
+    print(machine())
     chosen = [case for case in CASES if case.startswith(tuple(sys.argv[1:] or [""]))]
     header = ["Case", "m", "Command", "Ratio", "Python", "Ratio", "`plan`'s time", "Peak", "`plan`'s peak"]
-    with tempfile.TemporaryDirectory() as folder:
-        table(header, (row(case, *size, Path(folder, "case.toml")) for case in chosen for size in SIZES))
+    table(header, (row(case, *size) for case in chosen for size in SIZES))
+    print()
+    table(["Call", "m", "gramsweep", "Ratio"], (found for m, _ in SIZES for found in call_rows(m)))

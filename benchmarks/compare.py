@@ -22,7 +22,7 @@ import features
 import gramsweep
 import plain
 from gramsweep.readers import read_rows
-from measure import HERE, call, compile_package, duration, megabytes, process, sweep, table
+from measure import HERE, call, compile_package, duration, machine, megabytes, process, sweep, table
 
 SCRATCH = tempfile.TemporaryDirectory()
 FOLDER = Path(SCRATCH.name)
@@ -186,6 +186,7 @@ SECTIONS = {section.__name__: section for section in (targets, wide, narrow, wor
 if __name__ == "__main__":
     compile_package()
     sweep("quickstart")  # compile, so that the timings are of cached code
+    print(machine())
     products, popcounts = plain.rates()
     print(
         f"One core: {products / 1e9:.0f} × 10⁹ float64 operations and {popcounts / 1e9:.1f} × 10⁹ popcounts a second."

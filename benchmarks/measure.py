@@ -15,6 +15,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
+import threadpoolctl
+from llvmlite.binding import get_host_cpu_name
 
 HERE = Path(__file__).parent
 
@@ -26,9 +28,15 @@ class Measured(NamedTuple):
     total: float  # the sum of every process's peak
 
 
-def compile_package() -> None:
+def machine() -> str:
+    """The CPU, and the kernel that NumPy's BLAS chose for it."""
+    blas = threadpoolctl.threadpool_info()[0]
+    return f"{psutil.cpu_count()} cores of {get_host_cpu_name()}; BLAS kernel {blas.get('architecture')}."
+
+
+def compile_package(folder: Path = HERE.parent / "pipeline") -> None:
     """Give gramsweep the bytecode that pip writes on installing it. A checkout may have none."""
-    compileall.compile_dir(HERE.parent / "pipeline", quiet=1)
+    compileall.compile_dir(folder, quiet=1)
 
 
 def _peak(process: psutil.Process) -> float:

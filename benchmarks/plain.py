@@ -1,8 +1,6 @@
 """Each feature as one would write it with NumPy and SciPy, and the least time that its arithmetic could take."""
 
-import os
 from functools import cache, cached_property
-from unittest.mock import patch
 
 import numba
 import numpy as np
@@ -10,11 +8,9 @@ from scipy import linalg, special, stats
 from scipy.sparse.linalg import eigsh
 from threadpoolctl import threadpool_limits
 
+import baseline
 from gramsweep.devices.cpu.simd import bit_count
 from measure import call, product_rate
-
-with patch.dict(os.environ):  # it asks for one BLAS thread, which is right only for its own processes
-    import baseline
 
 unit = baseline.unit
 

@@ -12,8 +12,8 @@ import psutil
 
 # For each version of Linux's control groups: its name in a process's list, its folder, and its limits.
 _VERSIONS = (
-    ("memory", "memory", ("memory.limit_in_bytes", "memory.soft_limit_in_bytes")),
-    ("", "", ("memory.max", "memory.high", "memory.low")),
+    ("memory", "memory", ("memory.limit_in_bytes",)),
+    ("", "", ("memory.max", "memory.high")),
 )
 
 

@@ -10,6 +10,8 @@ from gramsweep.devices import load_backend
 from gramsweep.devices.cpu import dense, symmetric
 from gramsweep.matrix.dense import DenseMatrix
 from gramsweep.matrix.floor import Floor
+from gramsweep.model.inputs import Inputs
+from gramsweep.model.own_kernel import own_kernel
 
 
 @given(st.integers(1, 900), st.integers(1, 20), st.integers(0, 9), st.integers(1, 3))
@@ -54,3 +56,13 @@ def test_a_narrower_network_is_refuted_without_a_factor(monkeypatch):
     assert DenseMatrix.of_array(backend, wide).is_above(floor)
     monkeypatch.delattr(backend, "is_definite")
     assert not DenseMatrix.of_array(backend, narrow).is_above(floor)
+
+
+def test_a_users_kernel_is_factored_once(monkeypatch):
+    backend, X, sizes = load_backend("cpu"), slow.unit(np.random.default_rng(0).standard_normal((90, 5))), []
+    cholesky = backend.cholesky
+    monkeypatch.setattr(backend, "cholesky", lambda A, m: sizes.append(m) or cholesky(A, m))
+    monkeypatch.delattr(backend, "is_definite")
+    matrix = DenseMatrix.of(own_kernel("own", lambda A, B: np.exp(9 * A @ B.T)), Inputs(backend, X))
+    assert matrix.smallest() == pytest.approx(np.linalg.eigvalsh(np.exp(9 * X @ X.T))[0], rel=1e-10)
+    assert sizes == [90]

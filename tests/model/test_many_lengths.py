@@ -6,7 +6,7 @@ import pytest
 import gramsweep
 import slow
 import slow_models
-from gramsweep.model import expectations
+from gramsweep.model import expectations, interpolation
 
 
 @pytest.mark.parametrize(("spread", "is_interpolated"), [(1.02, True), (3, True), (1e4, False)])
@@ -24,5 +24,15 @@ def test_each_entry_is_as_it_would_be_among_few(monkeypatch, activation, spread,
     found = gramsweep.gram_limit(X, distribution="gaussian", **model)[np.ix_(some, some)]
     exact = slow_models.limit(X[some], **model)
     assert (abs(found - exact) / np.sqrt(np.outer(exact.diagonal(), exact.diagonal()))).max() < 1e-13
-    assert expectations._NODES in sizes
+    assert interpolation.NODES in sizes
     assert (120 in sizes) != is_interpolated
+
+
+@pytest.mark.parametrize(("activation", "depth", "gain"), [("silu", 10, 1.6), ("silu", 20, 1.5), ("tanh", 50, 1.2)])
+def test_interpolation_does_not_add_up_over_many_layers(monkeypatch, activation, depth, gain):
+    X = np.random.default_rng(0).standard_normal((100, 17)) / 17**0.5
+    model = {"activation": activation, "depth": depth, "gain": gain, "kernel": "ntk", "distribution": "gaussian"}
+    found = gramsweep.gram_limit(X, **model)
+    monkeypatch.setattr(expectations, "interpolated", lambda function, roots: function(roots))
+    direct = gramsweep.gram_limit(X, **model)
+    assert (abs(found - direct) / np.sqrt(np.outer(direct.diagonal(), direct.diagonal()))).max() < 1e-13

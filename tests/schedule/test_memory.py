@@ -16,7 +16,7 @@ JOB = "slurm/uid_7/job_9"
         (f"0::/{JOB}/step_0", {f"{JOB}/memory.max": 4000, f"{JOB}/step_0/memory.max": "max", "slurm/memory.max": 9000}),
         (f"5:cpu:/other\n4:memory:/{JOB}\n0::/", {f"memory/{JOB}/memory.limit_in_bytes": 4000, "other/memory.max": 1}),
         ("4:blkio,memory:/docker/hidden", {"memory/memory.limit_in_bytes": 4000}),
-        ("0::/", {"memory.max": "max", "memory.high": 4000, "sibling/memory.max": 1}),
+        ("0::/", {"memory.max": "max", "memory.high": 4000, "memory.low": 1, "sibling/memory.max": 1}),
     ],
 )
 def test_the_tightest_group_around_a_process_limits_it(tmp_path, listing, files):

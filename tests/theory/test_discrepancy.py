@@ -81,6 +81,17 @@ def test_float32_cosines_serve_only_where_they_keep_their_stated_error(monkeypat
     assert abs(found - math.fsum(terms.sum(axis=1))) * 2 / n**2 < (1e-16 if by_float64 else 4 * error)
 
 
+def test_float32_cosines_keep_their_error_at_a_real_size():
+    n, U = 12_000, slow.unit(np.random.default_rng(0).choice([-1.0, 1.0], (12_000, 800)))
+    found = single_pairs.pair_sum(U, np.ones(n), [(top, top + 600) for top in range(n - 600, -1, -600)], 1)
+    # Signs have few cosines, so the exact sum is over how often each occurs.
+    signs, counts = np.sign(U).astype(np.float32), 0
+    for top in range(0, n, 1000):
+        counts += np.bincount((signs[top : top + 1000] @ signs.T + 800).astype(int).ravel(), minlength=1601)
+    exact = math.fsum(counts[:-1] * (np.arccos(1 - np.arange(1600) / 800) / (2 * np.pi)) ** 2) / 2
+    assert abs(found - exact) * 2 / n**2 < 4 * single_pairs.ERROR
+
+
 def test_few_weights_take_float64():
     U = slow.unit(np.random.default_rng(0).standard_normal((5000, 100)))
     assert math.isnan(single_pairs.pair_sum(U, np.ones(5000), [(0, 5000)], 1))

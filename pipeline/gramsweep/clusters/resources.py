@@ -6,6 +6,7 @@ from typing import Any
 
 lazy from dask.system import CPU_COUNT
 lazy from dask.utils import parse_bytes
+lazy from distributed.system import MEMORY_LIMIT
 
 from ..devices import card_memories
 from ..errors import InputError
@@ -79,16 +80,17 @@ class Resources:
         cards = card_memories() if gpu else []
         if self.runs_here(problem, jobs):
             return Capacity(1, 1, memory_limit(), cards[0] if gpu else 0, cores=None, placement=self.placement)
+        machine = min(memory_limit(), MEMORY_LIMIT)  # Dask gives no worker more than its own reading
         count = self.workers or len(cards) or CPU_COUNT
         if gpu and count > len(cards):
             raise InputError(f"each worker takes one GPU, and there are {len(cards)}, not {count}. Lower --workers.")
         return Capacity(
             count,
             count * slots_each,
-            None if self.memory_limit is None else min(_bytes(self.memory_limit), memory_limit()),
+            None if self.memory_limit is None else min(_bytes(self.memory_limit), machine),
             min(cards[:count], default=0),
             cores=0 if self.workers else CPU_COUNT,
-            machine_memory=memory_limit(),
+            machine_memory=machine,
             may_be_fewer=not self.workers,
             more_memory=" (--memory-limit, or fewer --workers)",
             placement=self.placement,

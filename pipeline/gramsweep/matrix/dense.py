@@ -32,15 +32,18 @@ class _Entries:
         self.found: dict[tuple[Any, ...], Any] = {}
 
     @cached_property
+    def _unchecked(self) -> Array:
+        return self.kernel.block(self.inputs, self.inputs)
+
+    @cached_property
     def array(self) -> Array:
-        A = self.kernel.block(self.inputs, self.inputs)
-        if self.kernel.in_doubt and A.any():  # the solvers would take a negative eigenvalue for 0
-            self.factor = self.backend.cholesky(A, len(A))  # which most steps want anyway
-            if self.factor[1] < len(A):
-                shifted = A.copy()
-                shifted.ravel()[:: len(A) + 1] += margin(len(A)) * abs(A.diagonal()).sum()
-                if not self.backend.is_definite(shifted):
-                    raise not_semidefinite(self.kernel.in_doubt)
+        A = self._unchecked
+        # The solvers would take a negative eigenvalue for 0. Most steps want the factor anyway.
+        if self.kernel.in_doubt and A.any() and self.factor[1] < len(A):
+            shifted = A.copy()
+            shifted.ravel()[:: len(A) + 1] += margin(len(A)) * abs(A.diagonal()).sum()
+            if not self.backend.is_definite(shifted):
+                raise not_semidefinite(self.kernel.in_doubt)
         return A
 
     @cached_property
@@ -50,8 +53,7 @@ class _Entries:
     @cached_property
     def factor(self) -> tuple[Array, int]:
         """A Cholesky factor, and the size of the largest leading block that has one."""
-        A = self.array  # making it may make this too
-        return vars(self).get("factor") or self.backend.cholesky(A, int(min(len(A), self.kernel.max_rank)))
+        return self.backend.cholesky(self._unchecked, int(min(len(self.inputs), self.kernel.max_rank)))
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -113,10 +115,10 @@ class DenseMatrix:
         return self._scale * self._smallest()
 
     def is_above(self, floor: Floor) -> bool:
-        m, A = self.rows, self._entries.array
+        m = self.rows
         if m > self._kernel.max_rank or self.trace() < floor.value:
             return False
-        multiply = self._backend.multiplier(A, m)
+        multiply = self._backend.multiplier(self._entries.array, m)
         if floor.is_refuted(lambda v: self._scale * multiply(v), m, margin(m) * self.trace()):
             return False
         floor.solver = None  # and with it a matrix's worth of memory

@@ -10,20 +10,18 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial import chebyshev
 
 from ..devices import cpu
 from ..devices.constants import EPS
 from . import polar_quadrature
 from .activation import Activation, Elementwise, Rectifier
+from .interpolation import interpolated
 from .moments import log_moment
 from .quadrature import expand, legendre, legendre_polynomials, rule
 
 _MOST_TERMS = 8192  # tanh needs about 150 for each unit of variance
 _NEGLIGIBLE = 1e-16  # of a mean square, in the terms that a series leaves out
 _UNEXPLAINED = 1e-13  # and in what all its terms miss, which is known only to the rounding of a long sum
-_NODES = 40  # roots from which the rest are interpolated,
-_UNFITTED = 1e-14  # if the last Chebyshev terms are below this share of the smallest series
 
 
 class Pairs(NamedTuple):
@@ -147,27 +145,13 @@ def _complete_series(function: Elementwise, roots: np.ndarray, terms: int, spher
     return coefficients if (has_ended & is_all).all() else None
 
 
-def _interpolated(series_at: Callable[[np.ndarray], np.ndarray | None], roots: np.ndarray) -> np.ndarray | None:
-    """`series_at(roots)`. Coefficients are smooth in the root's logarithm, so many roots are served by a few."""
-    if len(roots) > 2 * _NODES and 0 < roots.min() < (1 - 1e-9) * roots.max():
-        logs, nodes = np.log(roots), chebyshev.chebpts1(_NODES)
-        middle, reach = (logs.max() + logs.min()) / 2, (logs.max() - logs.min()) / 2
-        if (values := series_at(np.exp(middle + reach * nodes))) is not None:
-            weights = np.cos(np.outer(np.arange(_NODES), np.arange(_NODES - 0.5, 0, -1)) * (np.pi / _NODES))
-            fitted = cpu.lapack.products(values, weights * np.r_[1, [2] * (_NODES - 1)][:, None] / _NODES)
-            if np.linalg.norm(fitted[:, -4:]) <= _UNFITTED * np.linalg.norm(values, axis=0).min():
-                polynomials = chebyshev.chebvander((logs - middle) / reach, _NODES - 1)
-                return cpu.lapack.products(fitted, polynomials)
-    return series_at(roots)
-
-
 def _series(function: Elementwise, roots: np.ndarray, sphere: int | None) -> np.ndarray | None:
     """The same, with as many terms as it takes. The largest root is tried first, as it nearly always needs most."""
     terms, largest = 32, roots.max(keepdims=True)
     while terms <= _MOST_TERMS:
         found = _complete_series(function, largest, terms, sphere)
         if found is not None and len(roots) > 1:
-            found = _interpolated(partial(_complete_series, function, terms=terms, sphere=sphere), roots)
+            found = interpolated(partial(_complete_series, function, terms=terms, sphere=sphere), roots)
         if found is not None:
             return found
         terms *= 2

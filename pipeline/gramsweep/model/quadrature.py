@@ -89,7 +89,7 @@ def _kept_polynomials(terms: int, resolution: int, sphere: int | None) -> list[n
 def expand(values: np.ndarray, terms: int, resolution: int, sphere: int | None) -> np.ndarray:
     """The coefficients, (terms, functions), of functions with these values, (nodes, functions), at a rule's nodes."""
     blocks = (_kept_polynomials if terms <= 1024 else _polynomials)(terms, resolution, sphere)
-    below, above = np.split(values, 2)
+    below, above = np.split(np.ascontiguousarray(values), 2)
     parts = above + below[::-1], above - below[::-1]  # an even polynomial sees only the first, and an odd the second
     found = np.zeros((terms, values.shape[1]))
     present = [odd for odd in (0, 1) if parts[odd].any()]

@@ -82,7 +82,7 @@ def advance(basis: np.ndarray, alpha: np.ndarray, beta: np.ndarray, w: np.ndarra
     m = len(w)
     # The two vectors of the recurrence go first, so that the pass over all of them removes only rounding.
     fours, whole = (k + 1) // 4 * 4, m // 4 * 4
-    for turn in range(-min(k + 1, 2), k + 1 - fours):
+    for turn in range(-min(k + 1, 2), k + 1 - fours):  # below 0 those two; then any that fill no group of four
         index = k + 1 + turn if turn < 0 else fours + turn
         vector, overlap = basis[index], 0.0
         for j in range(m):

@@ -69,8 +69,9 @@ def product(A: np.ndarray, B: np.ndarray, out: np.ndarray, transpose: str = "NN"
 
 def products(X: np.ndarray, W: np.ndarray) -> np.ndarray:
     """XWᵀ by SciPy's BLAS. NumPy has a copy of its own, whose idle threads would spin against this one's."""
+    assert X.shape[1] == W.shape[1]
     out = np.empty((len(X), len(W)))
-    product(np.ascontiguousarray(X), np.ascontiguousarray(W), out, "NT")()
+    product(np.ascontiguousarray(X, float), np.ascontiguousarray(W, float), out, "NT")()
     return out
 
 

@@ -119,7 +119,7 @@ def _pack(
                         if unsure:
                             active, found = _settle(X[first : first + 64], W[k], lengths[k], products[at:], doubt)
                             kinks += found
-                        line[word] = active & _ALL >> np.uint64(max(first + 64 - m, 0))
+                        line[word] = active & (_ALL >> np.uint64(max(first + 64 - m, 0)))
             _transpose(by_unit, by_input, left, start, stop)
     return kinks
 

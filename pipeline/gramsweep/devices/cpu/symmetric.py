@@ -44,7 +44,7 @@ def _add_strips(A: np.ndarray, m: int, V: np.ndarray, parts: int, part: int, out
 def multiply(A: np.ndarray, V: np.ndarray) -> np.ndarray:
     """V times the leading block of A that fits it, from its lower triangle."""
     (count, m), groups = V.shape, -(-len(V) // LINE_WORDS)
-    if m < TILED_FROM:
+    if m < TILED_FROM or not count:
         out = np.zeros((count, m))
         add_symmetric(np.ascontiguousarray(V, float), A, out)()
         return out
