@@ -11,6 +11,7 @@ import time
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from measure import HERE, call, compile_package, duration, machine, megabytes, p
 
 SCRATCH = tempfile.TemporaryDirectory()
 FOLDER = Path(SCRATCH.name)
+HEAP = {"MALLOC_MMAP_THRESHOLD_": str(1 << 24), "MALLOC_TRIM_THRESHOLD_": str(1 << 26)}  # as our workers have
 SIZES = (311, 100), (3110, 2)  # m and trials
 OWN = {"mish": {"function": "baseline_breadth:mish", "derivative": "baseline_breadth:mish_slope"}}
 
@@ -91,7 +93,8 @@ def row(case, m, trials):
     started = time.perf_counter()
     gramsweep.run(file, False)
     called, command, plan = time.perf_counter() - started, sweep(file), gramsweep.plan(file, False)
-    theirs = process(HERE / "baseline_breadth.py", case, m, trials)
+    with patch.dict(os.environ, HEAP):
+        theirs = process(HERE / "baseline_breadth.py", case, m, trials)
     times = [duration(command.seconds), f"{theirs.seconds / command.seconds:.1f}×"]
     times += [duration(called), f"{float(theirs.stdout) / called:.1f}×"]
     foreseen = [f"{plan.seconds / command.seconds:.1f}×", megabytes(command.peak), megabytes(plan.peak_memory)]

@@ -1,13 +1,20 @@
-"""The memory that a process may use."""
+"""The memory and threads that a process may use."""
 
 import subprocess
 import sys
 
 import pytest
 
+import gramsweep
+from gramsweep.devices import cpu
 from gramsweep.memory import group_limits
 
 JOB = "slurm/uid_7/job_9"
+SMALL = {"grid": {"d": 5, "m": 50, "n": 50}, "quantities": ["used"]}
+
+
+def threads(m):
+    return cpu.cores.blas_threads()
 
 
 @pytest.mark.parametrize(
@@ -30,3 +37,9 @@ def test_a_small_run_does_not_wait_for_the_import_of_a_cluster(tmp_path):
     script = "import sys, gramsweep.cli\ntry: gramsweep.cli.main()\nfinally: print('distributed' in sys.modules)"
     command = [sys.executable, "-c", script, "run", "quickstart", "--store", tmp_path / "s.zarr"]
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()[-1] == "False"
+
+
+def test_a_run_in_this_process_keeps_small_cells_to_one_thread():
+    before, seen = cpu.cores.blas_threads(), gramsweep.run(SMALL, False, variables={"used": {"function": threads}})
+    assert (seen.used == 1).all()
+    assert cpu.cores.blas_threads() == before

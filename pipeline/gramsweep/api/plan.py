@@ -69,7 +69,7 @@ def forecast(
     known = Forecast(name, int(work.reach.sum()), work.cells, list(work.layout.active_variables), disk, findings)
     if not schedule:
         return known
-    starting = 1 if schedule.budget.threads is None else 2  # without workers, or with them
+    starting = 1 if schedule.is_here else 2
     return replace(
         known,
         workers=schedule.workers,

@@ -19,6 +19,7 @@ from .jobfile import JobFile
 from .workers import Workers
 
 _THREADS_PER_CARD = 4  # while one task draws weights on the host, another keeps the card at work
+_BRIEF = 0.03  # estimated seconds of a cell that is too small to share among threads
 _HERE_UP_TO = 2.0  # estimated seconds of work; starting workers takes most of that
 
 
@@ -79,7 +80,10 @@ class Resources:
 
         cards = card_memories() if gpu else []
         if self.runs_here(problem, jobs):
-            return Capacity(1, 1, memory_limit(), cards[0] if gpu else 0, cores=None, placement=self.placement)
+            # NumPy and SciPy each have a BLAS. Between small calls, one's idle threads spin against the other's.
+            is_brief = all(job.family.seconds < _BRIEF * len(job.family.cells) for job in jobs)
+            card, cores = cards[0] if gpu else 0, 1 if is_brief else None
+            return Capacity(1, 1, memory_limit(), card, cores, placement=self.placement, is_here=True)
         machine = min(memory_limit(), MEMORY_LIMIT)  # Dask gives no worker more than its own reading
         count = self.workers or len(cards) or CPU_COUNT
         if gpu and count > len(cards):

@@ -10,7 +10,7 @@ from ..quantities.problem import Problem
 from ..store.reader import Store
 from ..sweep.plan import Plan, make_plan
 from ..sweep.study import Study
-from .jobs import PROCESS_BYTES, Job, jobs_of
+from .jobs import DRIVER_BYTES, PROCESS_BYTES, Job, jobs_of
 from .split import Packed, Placement, Split, cut
 from .tiling import Room, Tiled, separate
 
@@ -32,6 +32,7 @@ class Capacity(NamedTuple):
     may_be_fewer: bool = False  # with more cores and memory each
     more_memory: str = ""  # how the user can give each more
     placement: Placement = "auto"
+    is_here: bool = False  # the one worker is the process that starts the run
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Schedule:
     peak: float  # the most that a worker should need for one task
     card_peak: float
     budget: Budget
+    is_here: bool = False
 
     @property
     def seconds(self) -> float:
@@ -78,6 +80,7 @@ def fit(problem: Problem, jobs: list[Job], capacity: Capacity) -> Schedule:
     gpu, workers, slots = problem.device == "gpu", capacity.workers, capacity.slots
     # Files' data is held more than once while it arrives.
     resident = PROCESS_BYTES + 3 * problem.carried + (_CARD_PROCESS_BYTES if gpu else 0)
+    resident += DRIVER_BYTES if capacity.is_here else 0
     share = capacity.memory or capacity.machine_memory / workers
     most = capacity.machine_memory if capacity.may_be_fewer and not capacity.memory else share
     remedy = f"give each worker more memory{capacity.more_memory}"
@@ -100,7 +103,7 @@ def fit(problem: Problem, jobs: list[Job], capacity: Capacity) -> Schedule:
         raise _refusal(largest, peak / _USABLE, "worker", limit, remedy)
     threads = None if capacity.cores is None else max(1, capacity.cores // slots)
     budget = Budget(_USABLE * limit - resident, _CARD_USABLE * capacity.card_memory, threads)
-    return Schedule(units, tiled, workers, slots, limit, peak, card_peak, budget)
+    return Schedule(units, tiled, workers, slots, limit, peak, card_peak, budget, capacity.is_here)
 
 
 def plan_and_fit(

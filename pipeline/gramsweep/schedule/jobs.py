@@ -28,6 +28,7 @@ from .costs import (
 from .regression import regression_bytes, regression_seconds
 
 PROCESS_BYTES = 200e6  # an idle worker with its libraries and kernels loaded
+DRIVER_BYTES = 120e6  # more, if it also reads the sweep and writes the store; with room to compile on a first run
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class FamilyPlan:
     seconds: float
     memory: float  # bytes at the peak, beyond the process and the files' data
     card_memory: float  # and on the GPU
-    sent: float  # bytes of kept arrays and checkpoints that go with its task, or come back from it
+    sent: float  # bytes of kept arrays that go with its task, or come back from it
 
     @property
     def cells(self) -> list[CellPlan]:
@@ -227,12 +228,14 @@ def _sent(problem: Problem, d: int, every_series: list[SeriesPlan]) -> float:
     sent = 8.0 * first.m * d if problem.inputs[first.inputs].axes else 0.0
     for series in every_series:
         law = law_of(problem, series.cells[0])
-        sent += (
-            law.saved.nbytes * (1 + law.saved.has_reference)
-            if law.saved
-            else 8 * d * series.cells[0].n * bool(law.axes)
-        )
+        sent += 8 * d * series.cells[0].n * bool(law.axes and not law.saved)
     return sent
+
+
+def checkpoint_sizes(problem: Problem, job: Job) -> dict[KeptKey, float]:
+    """The bytes of its user's network, if it has one."""
+    saved = law_of(problem, job.family.series[0].cells[0]).saved
+    return dict.fromkeys(checkpoint_keys(problem, [job]), saved.nbytes * (1 + saved.has_reference)) if saved else {}
 
 
 def _memory(problem: Problem, d: int, every_series: list[SeriesPlan]) -> tuple[float, float]:

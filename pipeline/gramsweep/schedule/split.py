@@ -8,11 +8,12 @@ from functools import partial
 from itertools import pairwise
 from typing import Any, Literal
 
+from ..laws.kept import KeptKey
 from ..quantities.problem import Problem
 from ..quantities.registry import recipe
 from ..sweep.plan import CellPlan
 from .costs import counting_seconds, pairing_seconds
-from .jobs import Job, SeriesPlan, limit_name, plan_family, run_of
+from .jobs import Job, SeriesPlan, checkpoint_sizes, limit_name, plan_family, run_of
 
 _PACKED_SECONDS = 1.5  # a task costs Dask 5 ms, and its results reach the store only as it ends or reports
 _PACKED_BYTES = 1e7  # of what jobs are sent, which a task holds all at once
@@ -103,17 +104,20 @@ def cut(problem: Problem, jobs: list[Job], slots: int, placement: Placement = "a
     split: list[Packed | Split] = []
     packs: list[list[Job]] = []
     filled, sent, left = math.inf, 0.0, share
+    networks: dict[KeptKey, float] = {}
     for job in jobs:
         seconds = job.family.seconds
         if placement == "split" or seconds > 3 * _PART_SECONDS or (slots > 1 and seconds > max(1.0, share / 2)):
             split += _split(problem, job, slots, min(share / 4, _PART_SECONDS / 4), placement == "split")
         else:
+            own = checkpoint_sizes(problem, job)  # a task's jobs share one copy of each
+            is_large = sent + job.family.sent + sum((networks | own).values()) > _PACKED_BYTES
             # Tasks shrink towards the end, so that the workers finish together.
-            if filled + seconds > min(_PACKED_SECONDS, max(left / 3, 0.1)) or sent + job.family.sent > _PACKED_BYTES:
+            if is_large or filled + seconds > min(_PACKED_SECONDS, max(left / 3, 0.1)):
                 packs.append([])
-                filled = sent = 0.0
+                filled, sent, networks = 0.0, 0.0, {}
             packs[-1].append(job)
-            filled, sent = filled + seconds, sent + job.family.sent
+            filled, sent, networks = filled + seconds, sent + job.family.sent, networks | own
         left -= seconds / slots
     return split + [Packed(pack) for pack in packs]
 

@@ -1,13 +1,13 @@
 """Which units are active on which inputs, packed into bits."""
 
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 from numba import float32, float64, int64, uint64
 
 from ..constants import EPS
-from .compiled import helper, kernel, reads, writes
+from .compiled import CompiledFunction, helper, kernel, reads, writes
 from .cores import side_by_side, threads_for
 from .simd import BLAS_FROM, DOT_ROWS, LINE_BITS, LINE_WORDS, SINGLE_LANES, aligned, dot_lines, signs_of
 
@@ -63,65 +63,70 @@ def _transpose(by_unit: np.ndarray, by_input: np.ndarray, left: int, start: int,
             by_input[left + i, top // 64] = squares[i % 64, i // 64]
 
 
-@kernel(
-    reads(float64, 2),
-    reads(float32, 2),
-    reads(float64, 2),
-    reads(float64, 1),
-    writes(uint64, 4),
-    writes(uint64, 2),
-    int64,
-    int64,
-    reorder=True,
-)
-def _pack(
-    X: np.ndarray,
-    X32: np.ndarray,
-    W: np.ndarray,
-    lengths: np.ndarray,
-    by_unit: np.ndarray,
-    by_input: np.ndarray,
-    parts: int,
-    part: int,
-) -> int:
-    (m, d), n = X.shape, len(W)
-    doubt = np.float32(1.05 * (d + 3) * _SINGLE_ROUNDING)  # the most a float32 product of unit rows is off
-    by_blas = d >= BLAS_FROM
-    height = 256 if by_blas else DOT_ROWS
-    run = max(LINE_BITS, min(PAGE, (1 << 16) // d // LINE_BITS * LINE_BITS))  # units that stay in the cache
-    W32, products = np.zeros((min(run, n) + DOT_ROWS, d), np.float32), np.empty(height * LINE_BITS, np.float32)
-    lines = np.empty((0 if by_blas else LINE_BITS // SINGLE_LANES, d, SINGLE_LANES), np.float32)
-    kinks = 0
-    for start in range(part * run, n, parts * run):
-        stop = min(start + run, n)
-        for k in range(start, stop):
-            source, target, factor = W[k], W32[k - start], 1 / lengths[k]
-            for c in range(d):
-                target[c] = source[c] * factor
-        for left in range(0, m, LINE_BITS):
-            inputs = X32[left : left + LINE_BITS]
-            width = len(inputs)
-            for i in range(0 if by_blas else width):
+@cache
+def _packer(by_blas: bool) -> CompiledFunction:
+    """Each way to the products is a kernel of its own, so that a run compiles only the one that it takes."""
+
+    @kernel(
+        reads(float64, 2),
+        reads(float32, 2),
+        reads(float64, 2),
+        reads(float64, 1),
+        writes(uint64, 4),
+        writes(uint64, 2),
+        int64,
+        int64,
+        reorder=True,
+    )
+    def pack(
+        X: np.ndarray,
+        X32: np.ndarray,
+        W: np.ndarray,
+        lengths: np.ndarray,
+        by_unit: np.ndarray,
+        by_input: np.ndarray,
+        parts: int,
+        part: int,
+    ) -> int:
+        (m, d), n = X.shape, len(W)
+        doubt = np.float32(1.05 * (d + 3) * _SINGLE_ROUNDING)  # the most a float32 product of unit rows is off
+        height = 256 if by_blas else DOT_ROWS
+        run = max(LINE_BITS, min(PAGE, (1 << 16) // d // LINE_BITS * LINE_BITS))  # units that stay in the cache
+        W32, products = np.zeros((min(run, n) + DOT_ROWS, d), np.float32), np.empty(height * LINE_BITS, np.float32)
+        lines = np.empty((0 if by_blas else LINE_BITS // SINGLE_LANES, d, SINGLE_LANES), np.float32)
+        kinks = 0
+        for start in range(part * run, n, parts * run):
+            stop = min(start + run, n)
+            for k in range(start, stop):
+                source, target, factor = W[k], W32[k - start], 1 / lengths[k]
                 for c in range(d):
-                    lines[i // SINGLE_LANES, c, i % SINGLE_LANES] = inputs[i, c]
-            for top in range(start, stop, height):
-                count = min(height, stop - top)
-                if by_blas:
-                    units = W32[top - start : top - start + count]
-                    np.dot(units, inputs.T, products[: count * width].reshape(count, width))
-                else:
-                    _multiply(W32, top - start, lines, width, products)
-                for k in range(top, top + count):
-                    line = by_unit[k // PAGE, left // LINE_BITS, k % PAGE]
-                    for word in range(width // 64):
-                        at, first = (k - top) * width + 64 * word, left + 64 * word
-                        active, unsure = signs_of(products, at, doubt)
-                        if unsure:
-                            active, found = _settle(X[first : first + 64], W[k], lengths[k], products[at:], doubt)
-                            kinks += found
-                        line[word] = active & (_ALL >> np.uint64(max(first + 64 - m, 0)))
-            _transpose(by_unit, by_input, left, start, stop)
-    return kinks
+                    target[c] = source[c] * factor
+            for left in range(0, m, LINE_BITS):
+                inputs = X32[left : left + LINE_BITS]
+                width = len(inputs)
+                for i in range(0 if by_blas else width):
+                    for c in range(d):
+                        lines[i // SINGLE_LANES, c, i % SINGLE_LANES] = inputs[i, c]
+                for top in range(start, stop, height):
+                    count = min(height, stop - top)
+                    if by_blas:
+                        units = W32[top - start : top - start + count]
+                        np.dot(units, inputs.T, products[: count * width].reshape(count, width))
+                    else:
+                        _multiply(W32, top - start, lines, width, products)
+                    for k in range(top, top + count):
+                        line = by_unit[k // PAGE, left // LINE_BITS, k % PAGE]
+                        for word in range(width // 64):
+                            at, first = (k - top) * width + 64 * word, left + 64 * word
+                            active, unsure = signs_of(products, at, doubt)
+                            if unsure:
+                                active, found = _settle(X[first : first + 64], W[k], lengths[k], products[at:], doubt)
+                                kinks += found
+                            line[word] = active & (_ALL >> np.uint64(max(first + 64 - m, 0)))
+                _transpose(by_unit, by_input, left, start, stop)
+        return kinks
+
+    return pack
 
 
 def single_precision(X: np.ndarray) -> np.ndarray:
@@ -145,5 +150,5 @@ def pack_signs(X: np.ndarray, X32: np.ndarray, W: np.ndarray, lengths: np.ndarra
     by_unit = aligned(-(-n // PAGE), -(-m // LINE_BITS), min(n, PAGE) + 1, LINE_WORDS, dtype=np.uint64)
     by_input = np.zeros((m + 1, -(-n // 64)), np.uint64)
     threads = threads_for(m * n * (4e-10 + 2e-11 * X.shape[1]))
-    pack = partial(_pack, X, X32, W, lengths, by_unit, by_input, threads)
+    pack = partial(_packer(X.shape[1] >= BLAS_FROM), X, X32, W, lengths, by_unit, by_input, threads)
     return Signs(by_unit, by_input, sum(side_by_side(pack, range(threads), threads)))
