@@ -61,9 +61,9 @@ def floor(file):
     shared = {"cosines", "counts", *["pairs"] * ("l2_discrepancy" in names)}
     for d in grid["d"]:
         total += plain.floor(shared, d, max(grid["m"]), max(grid["n"]))
-        total += sum(plain.floor({"limit_spectrum"}, d, m, 0) for m in grid["m"] if "eigenvalues_limit" in names)
+        total += sum(plain.floor({"eigenvalues_limit"}, d, m, 0) for m in grid["m"] if "eigenvalues_limit" in names)
         sizes = grid["m"] if "eigenvalues" in names else [max(grid["m"])]
-        each = sum(plain.floor({"spectrum" if "eigenvalues" in names else "smallest"}, d, m, 0) for m in sizes)
+        each = sum(plain.floor({"eigenvalues" if "eigenvalues" in names else "lambda_min"}, d, m, 0) for m in sizes)
         total += each * len(grid["n"]) * len(grid["distribution"])
     return total * grid["trials"] / CPU_COUNT
 
@@ -172,7 +172,7 @@ def commands():
     table(["Command", "One cell", "120,000 cells", "Peak"], (row(*item) for item in rows.items()))
     plot = process("-c", PLOT, stores[TARGETS[2]], FOLDER / "plot.png")
     print(f"\nOne figure of the large store, by xarray and matplotlib alone: {duration(plot.seconds)}.")
-    for d, m, n, _ in features.SMALL, features.LARGE:
+    for d, m, n, *_ in features.SMALL, features.LARGE:
         X, W = (np.random.default_rng(rows).standard_normal((rows, d)) for rows in (m, n))
         np.save(FOLDER / "X.npy", X), np.save(FOLDER / "W.npy", W)
         taken = process(*cli("analyze", FOLDER / "X.npy", FOLDER / "W.npy"))

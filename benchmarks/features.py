@@ -69,7 +69,7 @@ def steps(names, degree=1):
 
 def measure_cell(names, twins, size, **changes):
     size = size._replace(**changes)
-    source = PROBLEM.source(size.d, 0)
+    source = PROBLEM.source("sphere", size.d, 0)
     X, W = source.points(size.m), LAWS["uniform"].draw(source, 0, size.n)
 
     def theirs():
@@ -141,7 +141,7 @@ def array_cases():
     for d, n in (3, 200), (784, 200), (784, 500), (5, 30_001), (100, 20_001), (784, 10_001):
         twins = gramsweep.l2_discrepancy, plain.baseline.l2_discrepancy
         yield "l2_discrepancy", f"{d}, –, {n}", 1, *twins, (rows(n, d),), plain.floor({"pairs"}, d, 0, n)
-    for d, m, n, _ in SMALL, LARGE:
+    for d, m, n, *_ in SMALL, LARGE:
         twins = lambda X, W: gramsweep.analyze(X, W, trials=0), lambda X, W: plain.Cell(X, W, 1).everything()
         work = {"cosines", "counts", "G_unit", "eigenvalues", "eigenvalues_limit", "whitened_lambda_min", "pairs"}
         yield "analyze", f"{d}, {m}, {n}", 1, *twins, (rows(m, d), rows(n, d)), plain.floor(work, d, m, n)

@@ -198,7 +198,7 @@ def _series_seconds(problem: Problem, d: int, series: SeriesPlan) -> tuple[float
 
 def _seconds(problem: Problem, d: int, every_series: list[SeriesPlan]) -> float:
     steps: dict[tuple[Any, ...], float] = {}
-    total = 1e-3
+    total = 6e-4
     for series in every_series:
         making, summing = _series_seconds(problem, d, series)
         total += summing
