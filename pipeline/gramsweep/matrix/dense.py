@@ -24,6 +24,13 @@ _OF_LARGEST = 2e-13  # an iterative eigenvalue's residual, as a fraction of the 
 _OF_ITSELF = 1e-7  # and of itself; the error is about the square of this
 
 
+def _shifted(A: Array, sign: int, shift: float) -> Array:
+    """sign·A + shift·I, in a new array."""
+    shifted = A * sign
+    shifted.ravel()[:: len(A) + 1] += shift
+    return shifted
+
+
 class _Entries:
     """A kernel's values on some inputs, and all else that its leading blocks share."""
 
@@ -40,8 +47,7 @@ class _Entries:
         A = self._unchecked
         # The solvers would take a negative eigenvalue for 0. Most steps want the factor anyway.
         if self.kernel.in_doubt and A.any() and self.factor[1] < len(A):
-            shifted = A.copy()
-            shifted.ravel()[:: len(A) + 1] += margin(len(A)) * abs(A.diagonal()).sum()
+            shifted = _shifted(A, 1, margin(len(A)) * abs(A.diagonal()).sum())
             if not self.backend.is_definite(shifted):
                 raise not_semidefinite(self.kernel.in_doubt)
         return A
@@ -122,7 +128,7 @@ class DenseMatrix:
         if floor.is_refuted(lambda v: self._scale * multiply(v), m, margin(m) * self.trace()):
             return False
         floor.solver = None  # and with it a matrix's worth of memory
-        shifted = self._shifted(1, -floor.value / self._scale)
+        shifted = _shifted(self._entries.array[:m, :m], 1, -floor.value / self._scale)
         if not self._backend.is_definite(shifted):
             return False
         if isinstance(shifted, np.ndarray):  # on the CPU it is now its own factor
@@ -225,14 +231,9 @@ class DenseMatrix:
         check_finite("the Gram matrix", float(abs(values).max()))
         return values
 
-    def _shifted(self, sign: int, shift: float) -> Array:
-        shifted = self._entries.array[: self.rows, : self.rows] * sign
-        shifted.ravel()[:: self.rows + 1] += shift
-        return shifted
-
     def _has_factor(self, sign: int, shift: float) -> bool:
         """Whether sign·A + shift·I has a Cholesky factor, which proves it definite to within rounding."""
-        return self._backend.is_definite(self._shifted(sign, shift))
+        return self._backend.is_definite(_shifted(self._entries.array[: self.rows, : self.rows], sign, shift))
 
     def _norm_less(self, shifts: np.ndarray) -> float:
         """The Frobenius norm of A_ij − s_i − s_j."""
